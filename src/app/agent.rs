@@ -1,0 +1,147 @@
+//! One agent, with defaults and precedence applied.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Auth, McpServer, Place, Sandbox, Skill, Trigger, WebRequest};
+
+#[derive(Clone, Debug, Default)]
+pub struct Agent {
+    pub slug: String,
+    /// The file's stem, where it differs from the slug and is safe in a route.
+    pub alias: Option<String>,
+    /// The start of the agent's file.
+    pub place: Place,
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+    /// `None` leaves the choice to the provider's default.
+    pub model: Option<ModelName>,
+    pub timeout: Duration,
+    pub max_output_tokens: Option<u64>,
+    pub logger: bool,
+    pub trigger: Option<Trigger>,
+    pub endpoints: Endpoints,
+    pub input_schema: Option<Schema>,
+    pub response_schema: Option<Schema>,
+    pub response_example: Option<String>,
+    /// The app's own tools (Python, Rust, OpenAPI) that the agent may use; `None` for `tools: false`.
+    pub tools: Option<ToolFilter>,
+    pub mcp_servers: Vec<Arc<McpServer>>,
+    /// Sorted by name.
+    pub skills: Vec<Arc<Skill>>,
+    pub sandbox: Option<Arc<Sandbox>>,
+    pub web_request: Option<Arc<WebRequest>>,
+    pub subagents: Vec<Subagent>,
+    pub limits: Limits,
+    pub sessions: SessionPolicy,
+    /// Tools that wait for a decision, each with the roles that may make it (none: the owner).
+    pub approval: BTreeMap<String, Vec<String>>,
+    pub tool_roles: BTreeMap<String, Vec<String>>,
+    pub show_model: Vec<String>,
+    pub background: bool,
+    pub workflows: Option<Workflows>,
+    pub team: Option<Team>,
+    pub plan: Option<Vec<Value>>,
+    /// A key that guards tools or decides how the agent runs, and that this release cannot honour.
+    /// Running without it would be unsafe or wrong, so every run is refused.
+    pub unsupported: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ModelName {
+    Named(String),
+    /// As written, with a variable that has no value. Never sent to a provider.
+    Unset(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Endpoints {
+    pub chat_page: bool,
+    pub chat_api: bool,
+    pub mcp: bool,
+    pub auth: Auth,
+}
+
+/// A JSON Schema that is known to compile.
+#[derive(Clone, Debug)]
+pub struct Schema {
+    pub source: Value,
+    pub validator: Arc<jsonschema::Validator>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ToolFilter {
+    /// Each name with where it was written, for a warning when no tool has it.
+    pub exclude: BTreeMap<String, Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subagent {
+    pub slug: String,
+    pub when: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub max_model_steps: usize,
+    pub max_tool_calls: usize,
+    pub max_run_tokens: u64,
+    pub max_tool_output_bytes: usize,
+    pub tool_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_model_steps: 40,
+            max_tool_calls: 200,
+            max_run_tokens: 500_000,
+            max_tool_output_bytes: 65_536,
+            tool_timeout: Duration::from_secs(300),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SessionPolicy {
+    pub on_busy: OnBusy,
+    pub ttl: Option<Duration>,
+    pub per_user: bool,
+    pub max_turns: Option<usize>,
+    pub end_tool: bool,
+    pub server_ids: bool,
+    pub state_writable: bool,
+    pub compact_at_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnBusy {
+    #[default]
+    Wait,
+    Reject,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Workflows {
+    pub exclude: Vec<String>,
+    pub subagents: Vec<Subagent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Team {
+    pub pattern: TeamPattern,
+    pub members: Vec<String>,
+    pub max_rounds: Option<usize>,
+    pub answer_from: Option<String>,
+    pub moderated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TeamPattern {
+    GroupChat,
+    Handoff,
+}

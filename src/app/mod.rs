@@ -1,0 +1,57 @@
+//! An app folder, read and checked: files in, an [`App`] and its [`Problem`]s out.
+
+mod agent;
+mod auth;
+mod capabilities;
+mod problem;
+mod provider;
+mod trigger;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use agent::*;
+pub use auth::*;
+pub use capabilities::*;
+pub use problem::*;
+pub use provider::Provider;
+pub use trigger::*;
+
+use crate::settings::Settings;
+
+/// What runs. It holds the sound agents only, and no name that is still to be resolved.
+#[derive(Debug, Default)]
+pub struct App {
+    pub root: PathBuf,
+    /// What the app was resolved with.
+    pub settings: Settings,
+    /// In order of their files' paths.
+    pub agents: Vec<Arc<Agent>>,
+    /// Without slashes at its ends; may be empty.
+    pub route_prefix: String,
+    /// `tools/*.py`, sorted, less those that start with `_`.
+    pub python_files: Vec<PathBuf>,
+    /// `tools/*.openapi.{json,yaml}`, sorted.
+    pub openapi_files: Vec<PathBuf>,
+    /// A file that every agent depends on is broken. It may hold their guards, so none is served.
+    pub broken: bool,
+    pub problems: Vec<Problem>,
+}
+
+/// Whether `local.settings.json` counts. Behind the Functions host it is already in the environment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LocalSettings {
+    Read,
+    Ignore,
+}
+
+impl App {
+    /// Reads the app in `root`. Whatever is wrong with it is in [`App::problems`].
+    pub fn load(root: &Path, settings: Settings, _local: LocalSettings) -> Self {
+        Self { root: root.to_owned(), settings, ..Self::default() }
+    }
+
+    pub fn agent(&self, slug: &str) -> Option<&Arc<Agent>> {
+        self.agents.iter().find(|agent| agent.slug == slug)
+    }
+}

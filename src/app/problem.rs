@@ -1,0 +1,42 @@
+//! What is wrong with an app, and where.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// Relative to the app's root.
+    pub file: PathBuf,
+    /// From 1.
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub severity: Severity,
+    pub place: Place,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Place {
+    pub fn error(&self, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+        let (message, fix) = (message.into(), fix.into());
+        Problem { severity: Severity::Error, place: self.clone(), message, fix }
+    }
+
+    pub fn warning(&self, message: impl Into<String>, fix: impl Into<String>) -> Problem {
+        Problem { severity: Severity::Warning, ..self.error(message, fix) }
+    }
+}
+
+impl Problem {
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}

@@ -1,0 +1,79 @@
+//! JSON as prompts show it.
+
+use serde::de::IgnoredAny;
+
+/// Rewrites valid JSON on one line with `", "` and `": "` separators, the form that prompts
+/// written for the Python runtime have seen. It works on the text, so that no number is rounded.
+pub fn one_line(text: &str) -> Option<String> {
+    serde_json::from_str::<IgnoredAny>(text).ok()?;
+    let mut line = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(next) = rest.chars().next() {
+        let mut width = 1;
+        match next {
+            '"' => {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                line += &serde_json::to_string(&strings.next()?.ok()?).ok()?;
+                width = strings.byte_offset();
+            }
+            ',' | ':' => line.extend([next, ' ']),
+            _ if next.is_ascii_whitespace() => {}
+            _ => line.push(next),
+        }
+        rest = &rest[width..];
+    }
+    Some(line)
+}
+
+/// Wraps `text` in a `json` code fence that nothing inside it can close.
+pub fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest_run + 1));
+    format!("{fence}json\n{text}\n{fence}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    #[test]
+    fn keeps_order_numbers_and_non_ascii() {
+        let text = "{\n \"z\":12345678901234567890123,\"a\" : [1.10,\"\\u00e9, x:\\\"\"]}";
+        let line = r#"{"z": 12345678901234567890123, "a": [1.10, "é, x:\""]}"#;
+        assert_eq!(one_line(text).unwrap(), line);
+        assert_eq!(one_line("{\"a\":"), None);
+    }
+
+    #[test]
+    fn a_fence_outgrows_the_backticks_inside() {
+        assert_eq!(fenced("{}"), "```json\n{}\n```");
+        assert_eq!(fenced("a\n```\nb"), "````json\na\n```\nb\n````");
+    }
+
+    fn any_value(rng: &mut fastrand::Rng, depth: u8) -> Value {
+        let text = |rng: &mut fastrand::Rng| -> String {
+            (0..rng.u8(..6))
+                .map(|_| rng.choice("a \"\\,:\n{é😀".chars().collect::<Vec<_>>()).unwrap())
+                .collect()
+        };
+        match rng.u8(..if depth == 0 { 3 } else { 5 }) {
+            0 => json!(rng.i64(..)),
+            1 => json!(text(rng)),
+            2 => Value::Null,
+            3 => (0..rng.u8(..4)).map(|_| any_value(rng, depth - 1)).collect(),
+            _ => (0..rng.u8(..4)).map(|_| (text(rng), any_value(rng, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn any_value_keeps_its_meaning_on_one_line() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let value = any_value(&mut rng, 3);
+            let line = one_line(&format!("{value:#}")).unwrap();
+            assert!(!line.contains('\n'));
+            assert_eq!(serde_json::from_str::<Value>(&line).unwrap(), value);
+        }
+    }
+}

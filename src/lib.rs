@@ -1,0 +1,5 @@
+//! Runs a folder of `.agent.md` files as an Azure Functions custom handler, or alone on a laptop.
+
+pub mod app;
+pub mod json;
+pub mod settings;
