@@ -5,6 +5,7 @@ mod auth;
 mod capabilities;
 mod problem;
 mod provider;
+mod text;
 mod trigger;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ pub use auth::*;
 pub use capabilities::*;
 pub use problem::*;
 pub use provider::Provider;
+pub use text::read_text;
 pub use trigger::*;
 
 use crate::settings::Settings;
