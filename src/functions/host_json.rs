@@ -1,0 +1,128 @@
+//! What `host.json` must say for the host to run the app.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::bindings::Function;
+use super::event_binding::{Format, Source};
+use super::host_config::HostConfig;
+use super::jsonc::{self, Section};
+use super::schedule::{parse_time_span, time_span};
+use crate::app::App;
+
+/// Our program's name in the app. Core Tools keeps its exec bit only if `host.json` spells it so.
+pub const HANDLER_FILE: &str = "handler";
+
+const BUNDLE: &str = "Microsoft.Azure.Functions.ExtensionBundle";
+const BUNDLE_VERSIONS: &str = "[4.32.0, 5.0.0)";
+const CONNECTOR_BUNDLE_VERSIONS: &str = "[4.42.0, 5.0.0)";
+/// Time for a run that has met its own timeout to store that and answer.
+const MARGIN: Duration = Duration::from_secs(60);
+const DEFAULT_FUNCTION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_LOCK_RENEWAL: Duration = Duration::from_secs(5 * 60);
+/// .NET's timers count milliseconds in 31 bits.
+const LONGEST_TIMER: Duration = Duration::from_secs(24 * 86_400);
+
+/// Whether the host may forward requests the old way, in which an outside caller's request cannot
+/// be told from an invocation by the host itself.
+pub fn forwards(app: &App) -> bool {
+    let config = HostConfig::read(app);
+    // `httpWorker` is the older name of the section, under which the host always forwards.
+    config.is_on_anywhere("customhandler:enableforwardinghttprequest")
+        || config.section("customhandler").is_empty() && !config.section("httpworker").is_empty()
+}
+
+/// Completes the text of `host.json`, or makes one where there is `None`.
+pub fn complete(text: Option<&str>, functions: &[Function]) -> Result<String> {
+    jsonc::edit(text.unwrap_or_default(), |host| {
+        if host.get("version").is_null() {
+            host.set("version", "2.0");
+        }
+        set_handler(host)?;
+        set_bundle(&host.section("extensionBundle")?, functions);
+        if text.is_none() {
+            // An app with no host.json has no prefix, and the host's default would move its routes.
+            host.section("extensions")?.section("http")?.set("routePrefix", "");
+        }
+        // Past this limit the host kills the process, with every other run in it.
+        if let Some(longest) = longest_timeout(functions.iter()) {
+            raise(host, "functionTimeout", longest, DEFAULT_FUNCTION_TIMEOUT, "-1");
+        }
+        // Past this one, a message that is still being worked on is delivered again.
+        let on_service_bus = |f: &&Function| Format::of(f.binding()).source == Source::ServiceBus;
+        if let Some(longest) = longest_timeout(functions.iter().filter(on_service_bus)) {
+            let section = host.section("extensions")?.section("serviceBus")?;
+            let name = "maxAutoLockRenewalDuration";
+            raise(&section, name, longest, DEFAULT_LOCK_RENEWAL, "-00:00:00.001");
+        }
+        Ok(())
+    })
+}
+
+fn set_handler(host: &Section) -> Result<()> {
+    let handler = host.section("customHandler")?;
+    ensure!(
+        host.get("configurationProfile") != "mcp-custom-handler"
+            && handler.get("http")["routes"].is_null(),
+        "the host refuses function.json files beside `customHandler.http.routes` or the \
+         `configurationProfile` mcp-custom-handler; remove that key"
+    );
+    let description = handler.section("description")?;
+    description.set("defaultExecutablePath", HANDLER_FILE);
+    if description.get("arguments")[0] != "handler" {
+        description.set("arguments", vec!["handler"]);
+    }
+    handler.set("enableProxyingHttpRequest", true);
+    handler.remove("enableForwardingHttpRequest");
+    Ok(())
+}
+
+fn set_bundle(bundle: &Section, functions: &[Function]) {
+    let text = |name: &str| bundle.get(name).as_str().unwrap_or_default().to_ascii_lowercase();
+    let (id, versions) = (text("id"), text("version"));
+    // The host takes the newest version in the range, so its upper end decides.
+    let upper_end = versions.trim_matches(['[', ']', '(', ')', ' ']).rsplit(',').next();
+    let mut numbers = upper_end.unwrap_or_default().trim().split('.').map(str::parse::<u32>);
+    let mut number = || numbers.next().and_then(Result::ok).unwrap_or(u32::MAX);
+    let newest = if versions.is_empty() { (0, 0) } else { (number(), number()) };
+
+    let is_connector = |function: &Function| {
+        let binding_type = function.binding()["type"].as_str();
+        binding_type.is_some_and(|name| name.eq_ignore_ascii_case("connectorTrigger"))
+    };
+    let has_connector = id.ends_with(".experimental") && newest > (4, 0)
+        || id.ends_with(".preview") && newest >= (4, 42);
+    if functions.iter().any(is_connector) && !has_connector {
+        bundle.set("id", format!("{BUNDLE}.Preview"));
+        bundle.set("version", CONNECTOR_BUNDLE_VERSIONS);
+        return;
+    }
+    if id.is_empty() {
+        bundle.set("id", BUNDLE);
+    }
+    if newest <= (4, 0) {
+        bundle.set("version", BUNDLE_VERSIONS);
+    }
+}
+
+fn longest_timeout<'a>(functions: impl Iterator<Item = &'a Function>) -> Option<Duration> {
+    functions.map(|function| function.agent.timeout).max()
+}
+
+/// Makes the limit `name` outlast a run of `longest`. It never lowers one.
+fn raise(section: &Section, name: &str, longest: Duration, default: Duration, unlimited: &str) {
+    let needed = longest.saturating_add(MARGIN);
+    let is_enough = |text: &str| {
+        text.starts_with('-')
+            || parse_time_span(text).is_some_and(|s| s.as_secs() >= needed.as_secs())
+    };
+    let written = section.get(name);
+    if written == -1 || written.as_str().is_some_and(is_enough) {
+        return;
+    }
+    match needed.max(default) {
+        limit if limit > LONGEST_TIMER => section.set(name, unlimited),
+        limit => section.set(name, time_span(limit)),
+    }
+}

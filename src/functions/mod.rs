@@ -1,0 +1,15 @@
+//! The Azure Functions host's side of an app: its bindings, its envelopes and its files.
+
+pub mod bindings;
+mod conflicts;
+pub mod envelope;
+mod event_binding;
+mod host_config;
+pub mod host_json;
+mod identity;
+mod jsonc;
+pub mod payload;
+mod raw;
+mod schedule;
+pub mod sync;
+pub mod table;

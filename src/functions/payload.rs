@@ -1,0 +1,163 @@
+//! What the model is told of an event, in the words that prompts for the Python runtime expect.
+
+mod blob;
+mod message;
+
+use chrono::{SecondsFormat, Timelike};
+use serde_json::Value;
+
+use super::bindings::{Function, FunctionKind, MCP_DATA};
+use super::envelope::{Envelope, Message};
+use super::event_binding::{Format, Source, TRIGGER_DATA};
+use super::identity;
+use super::raw::{Object, Raw};
+use crate::app::Trigger;
+use crate::json;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// The user message.
+    pub prompt: String,
+    /// Equal for two deliveries to one function exactly when they are the same event. `None` where
+    /// the source gives no way to tell.
+    pub identity: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct McpCall {
+    pub prompt: String,
+    /// The transport's opaque id, which may hold any character.
+    pub session: Option<String>,
+}
+
+/// An event's data as the model sees it, and its identity.
+struct Event {
+    data: Raw,
+    identity: Option<Value>,
+}
+
+pub fn delivery(function: &Function, envelope: &Envelope) -> Result<Delivery, String> {
+    let trigger = match (&function.kind, &function.agent.trigger) {
+        (FunctionKind::Event, Some(Trigger::Event(trigger))) => trigger,
+        (FunctionKind::Http(_), _) => {
+            return Err("the Functions host wrapped an HTTP request that it must proxy; run \
+                        `agenthost sync`, and use Core Tools 4.5 or later"
+                .into());
+        }
+        _ => return Err(format!("`{}` has no event trigger", function.name)),
+    };
+    let format = Format::of(function.binding());
+    let messages = |read: &dyn Fn(Message) -> Event| -> Result<_, String> {
+        let (messages, is_batch) = envelope.messages(format)?;
+        let mut events: Vec<_> = messages.into_iter().map(read).collect();
+        Ok(events.pop_if(|_| !is_batch).unwrap_or_else(|| Event::batch(events)).shown())
+    };
+    let content_limit =
+        trigger.include_content.then_some(function.agent.limits.max_tool_output_bytes);
+
+    let (text, identity) = match format.source {
+        Source::Queue => messages(&message::queue)?,
+        Source::ServiceBus => messages(&message::service_bus)?,
+        Source::EventHub => messages(&message::event_hub)?,
+        Source::Kafka => messages(&message::kafka)?,
+        Source::Blob => messages(&|message| blob::event(message, content_limit))?,
+        Source::Unknown if format.binary => messages(&message::bytes)?,
+        source => {
+            let text = envelope.text(TRIGGER_DATA)?;
+            let json = Raw::parse(&text);
+            match (source, json.and_then(|json| json_event(source, json, &envelope.metadata))) {
+                (Source::DaprTopic, Some(event)) => (text, event.identity),
+                (_, Some(event)) => event.shown(),
+                (_, None) => (text, None),
+            }
+        }
+    };
+    let data = json::fenced(if text.is_empty() { "{}" } else { &text });
+    Ok(Delivery {
+        prompt: format!("Triggered by: {}\n\nTrigger data:\n{data}", trigger.kind.name),
+        identity: identity.filter(|_| !envelope.is_manual).map(|parts| parts.to_string()),
+    })
+}
+
+/// Reads the call alone. The rest of the envelope holds the request's headers, and so the key.
+pub fn mcp_call(envelope: &Envelope) -> Result<McpCall, String> {
+    let call = Raw::parse(&envelope.text(MCP_DATA)?).and_then(|call| call.as_object());
+    let call = call.ok_or("the invocation holds no MCP tool call")?;
+    let non_blank = |value: &Raw| {
+        value.as_string().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+    };
+    let prompt = call.object("arguments").and_then(|all| all.get("prompt").and_then(non_blank));
+    Ok(McpCall {
+        prompt: prompt.ok_or("`prompt` must be a string that is not blank")?,
+        session: call.get("sessionid").and_then(non_blank),
+    })
+}
+
+impl Event {
+    fn batch(events: Vec<Self>) -> Self {
+        let (data, identities): (Vec<_>, Vec<_>) =
+            events.into_iter().map(|event| (event.data, event.identity)).unzip();
+        Self { data: Raw::array(data), identity: identity::batch(identities) }
+    }
+
+    fn shown(self) -> (String, Option<Value>) {
+        let json = self.data.json();
+        (json::one_line(json).unwrap_or_else(|| json.to_owned()), self.identity)
+    }
+}
+
+/// `None` where the data has no shape that we know, and so goes to the model as it came.
+fn json_event(source: Source, data: Raw, metadata: &Object) -> Option<Event> {
+    match (source, data.as_array()) {
+        (Source::Timer, None) => Some(timer(&data.as_object()?, metadata)),
+        (Source::EventGrid, None) => event_grid(&data),
+        (Source::EventGrid, Some(events)) => {
+            events.iter().map(event_grid).collect::<Option<_>>().map(Event::batch)
+        }
+        (Source::Cosmos, Some(documents)) => Some(Event {
+            data,
+            identity: identity::batch(documents.iter().map(identity::document)),
+        }),
+        (Source::MySql, Some(_)) => Some(Event { data, identity: None }),
+        (Source::DaprTopic, None) => {
+            Some(Event { identity: identity::event(&data.as_object()?), data })
+        }
+        _ => None,
+    }
+}
+
+fn timer(timer: &Object, metadata: &Object) -> Event {
+    let data = Object::default()
+        .with("past_due", Raw::of(timer.text("IsPastDue").is_some_and(|due| due == "true")))
+        .with("schedule_status", timer.get("ScheduleStatus").cloned())
+        .with("schedule", timer.get("Schedule").cloned());
+    Event { data: data.to_raw(), identity: identity::timer(timer, metadata) }
+}
+
+/// A CloudEvent is shown under the keys of the Event Grid schema.
+fn event_grid(event: &Raw) -> Option<Event> {
+    let event = event.as_object().filter(|event| event.get("id").is_some())?;
+    let bytes = event.get("data_base64").map(|data| {
+        Object::default().with("data", data.clone()).with("data_encoding", Raw::of("base64"))
+    });
+    let data = Object::default()
+        .with("id", string(&event, "id"))
+        .with("topic", string(&event, "topic").or(string(&event, "source")))
+        .with("subject", string(&event, "subject"))
+        .with("event_type", string(&event, "eventType").or(string(&event, "type")))
+        .with("event_time", time(&event, "eventTime").or(time(&event, "time")))
+        .with("data_version", string(&event, "dataVersion"))
+        .with("data", event.get("data").cloned().or(bytes.map(|bytes| bytes.to_raw())));
+    Some(Event { data: data.to_raw(), identity: identity::event(&event) })
+}
+
+fn string(object: &Object, name: &str) -> Option<Raw> {
+    object.text(name).map(Raw::of)
+}
+
+/// As Python's `isoformat` writes it.
+fn time(object: &Object, name: &str) -> Option<Raw> {
+    let Some(time) = object.time(name) else { return string(object, name) };
+    let digits = if time.nanosecond() == 0 { SecondsFormat::Secs } else { SecondsFormat::Micros };
+    Some(Raw::of(time.to_rfc3339_opts(digits, false)))
+}

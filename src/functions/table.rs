@@ -1,0 +1,214 @@
+//! Which function the host would pick for a request or a name.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::bindings::{Function, name_key, with_prefix};
+use super::conflicts::route_key;
+use super::event_binding::property;
+use super::host_config::{HostConfig, function_folders};
+use crate::app::App;
+use crate::http::routes::Route;
+use crate::http::template::{DecodedPath, Template};
+
+#[derive(Debug)]
+pub struct Table {
+    /// In the order in which routes are tried.
+    entries: Vec<Entry>,
+    by_name: HashMap<String, usize>,
+}
+
+#[derive(Debug)]
+pub enum Found<'a> {
+    /// With the route values.
+    Function(&'a Function, Vec<(String, String)>),
+    /// The name of a function whose `function.json` is not the one that the app needs.
+    Stale(&'a str),
+    Nothing,
+}
+
+#[derive(Debug)]
+struct Entry {
+    name: String,
+    http: Option<Http>,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    Current(Box<Function>),
+    Stale,
+    /// The host keeps such a function's route and answers 404: no later route gets the request.
+    Disabled,
+}
+
+#[derive(Debug)]
+struct Http {
+    /// As written, without the prefix.
+    route: String,
+    /// `None` where we cannot tell what the host matches, which counts as every path.
+    template: Option<Template>,
+    /// Empty for all.
+    methods: Vec<String>,
+}
+
+impl Table {
+    /// Routes by `functions` themselves, for when we are the host.
+    pub fn generated(app: &App, functions: Vec<Function>) -> Self {
+        Self::new(app, functions.into_iter().map(|f| Entry::current(app, f)).collect())
+    }
+
+    /// Routes by the `function.json` files in the app, because the host checked keys by those.
+    pub fn deployed(app: &App, functions: Vec<Function>) -> Self {
+        let mut wanted: HashMap<_, _> =
+            functions.into_iter().map(|function| (name_key(&function.name), function)).collect();
+        let mut entries = Vec::new();
+        // With the folder unreadable every function is stale, which is what callers are told.
+        for folder in function_folders(&app.root).unwrap_or_default() {
+            let Some(definition) = folder.definition else { continue };
+            entries.push(match wanted.remove(&name_key(&folder.name)) {
+                Some(function) if function.definition == definition => {
+                    Entry::current(app, function)
+                }
+                _ => Entry::stale(app, folder.name, &definition),
+            });
+        }
+        entries.sort_by_cached_key(|entry| name_key(&entry.name));
+        mark_displaced(&mut entries);
+
+        // The host does not know these, so they come after every route that it does know.
+        let mut missing: Vec<_> = wanted.into_iter().collect();
+        missing.sort_by(|(a, _), (b, _)| a.cmp(b));
+        entries.extend(missing.into_iter().map(|(_, f)| Entry::stale(app, f.name, &f.definition)));
+        Self::new(app, entries)
+    }
+
+    fn new(app: &App, mut entries: Vec<Entry>) -> Self {
+        // The host loads only the functions that host.json lists, if it lists any.
+        let config = HostConfig::read(app);
+        let listed: HashSet<_> = config.section("functions").into_iter().map(name_key).collect();
+        entries.retain(|entry| listed.is_empty() || listed.contains(&name_key(&entry.name)));
+
+        let disabled = disabled_names(app);
+        let mut by_name = HashMap::new();
+        for (index, entry) in entries.iter_mut().enumerate() {
+            let twin = entry.function().and_then(Function::route).and_then(Route::twin_of);
+            if twin.into_iter().chain([&*entry.name]).any(|n| disabled.contains(&name_key(n))) {
+                entry.state = State::Disabled;
+            }
+            by_name.insert(name_key(&entry.name), index);
+        }
+        Self { entries, by_name }
+    }
+
+    /// The first function, in the host's order, that takes this method and path.
+    pub fn route(&self, method: &str, raw_path: &str) -> Found<'_> {
+        let path = DecodedPath::new(raw_path);
+        let found = self.entries.iter().find_map(|entry| {
+            let http = entry.http.as_ref().filter(|http| http.takes(method))?;
+            let values = match &http.template {
+                Some(template) => template.matches_decoded(&path)?,
+                None => Vec::new(),
+            };
+            Some(entry.found(values))
+        });
+        found.unwrap_or(Found::Nothing)
+    }
+
+    pub fn named(&self, function_name: &str) -> Found<'_> {
+        let index = self.by_name.get(&name_key(function_name));
+        index.map_or(Found::Nothing, |&index| self.entries[index].found(Vec::new()))
+    }
+
+    /// Those that can run: none that is stale or disabled.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.entries.iter().filter_map(Entry::function)
+    }
+}
+
+impl Entry {
+    fn current(app: &App, function: Function) -> Self {
+        let http = function.route().map(|route| Http {
+            route: route.route.clone(),
+            template: Template::parse(&with_prefix(&app.route_prefix, &route.route)).ok(),
+            methods: route.methods.clone(),
+        });
+        let name = function.name.clone();
+        let is_routable = http.as_ref().is_none_or(|http| http.template.is_some());
+        let state = if is_routable { State::Current(Box::new(function)) } else { State::Stale };
+        Self { name, http, state }
+    }
+
+    /// Nobody has checked this route against the others, so it takes all that the host might give
+    /// it. Too wide a match costs a 503; too narrow a one would let its key open another route.
+    fn stale(app: &App, name: String, definition: &Value) -> Self {
+        let bindings = definition.as_object().and_then(|file| property(file, "bindings"));
+        let bindings = bindings.and_then(Value::as_array).into_iter().flatten();
+        let trigger = bindings.filter_map(Value::as_object).find(|binding| {
+            let binding_type = property(binding, "type").and_then(Value::as_str);
+            binding_type.is_some_and(|name| name.eq_ignore_ascii_case("httpTrigger"))
+        });
+        let http = trigger.map(|trigger| {
+            let route = property(trigger, "route").and_then(Value::as_str);
+            let route = route.filter(|route| !route.trim().is_empty()).unwrap_or(&name);
+            let template = Template::parse_unconstrained(&with_prefix(&app.route_prefix, route));
+            let methods = property(trigger, "methods").and_then(Value::as_array).into_iter();
+            Http {
+                route: route.to_owned(),
+                template: template.ok().filter(|_| !route.contains('%')),
+                methods: methods.flatten().filter_map(Value::as_str).map(str::to_owned).collect(),
+            }
+        });
+        Self { name, http, state: State::Stale }
+    }
+
+    fn function(&self) -> Option<&Function> {
+        match &self.state {
+            State::Current(function) => Some(function),
+            State::Stale | State::Disabled => None,
+        }
+    }
+
+    fn found(&self, values: Vec<(String, String)>) -> Found<'_> {
+        match &self.state {
+            State::Current(function) => Found::Function(function, values),
+            State::Stale => Found::Stale(&self.name),
+            State::Disabled => Found::Nothing,
+        }
+    }
+}
+
+impl Http {
+    fn takes(&self, method: &str) -> bool {
+        self.methods.is_empty() || self.methods.iter().any(|m| m.eq_ignore_ascii_case(method))
+    }
+}
+
+/// The host drops a function whose route and one of whose methods an earlier one has. Its other
+/// methods then reach us under the key of some later route.
+fn mark_displaced(entries: &mut [Entry]) {
+    let mut stale: Vec<(String, &Http)> = Vec::new();
+    for Entry { http, state, .. } in entries {
+        let Some(http) = &*http else { continue };
+        let displaces = |(key, earlier): &(String, &Http)| {
+            *key == route_key(&http.route) && http.methods.iter().any(|m| earlier.takes(m))
+        };
+        match state {
+            State::Stale => stale.push((route_key(&http.route), http)),
+            _ if stale.iter().any(displaces) => *state = State::Stale,
+            _ => {}
+        }
+    }
+}
+
+/// By `AzureWebJobs.<name>.Disabled`, or on Linux `AzureWebJobs_<name>_Disabled`.
+fn disabled_names(app: &App) -> HashSet<String> {
+    let is_on = |value: &str| value == "1" || value.eq_ignore_ascii_case("true");
+    let names = app.settings.iter().filter(|(_, value)| is_on(value)).filter_map(|(setting, _)| {
+        let key = name_key(setting);
+        let name = key.strip_prefix("AZUREWEBJOBS")?.strip_suffix("DISABLED")?;
+        Some(name.strip_prefix(['.', '_'])?.strip_suffix(['.', '_'])?.to_owned())
+    });
+    names.collect()
+}

@@ -1,0 +1,130 @@
+//! The HTTP routes of an agent, each of which becomes one function of the host.
+
+use crate::app::{Agent, Auth, HttpTrigger, Problem, Trigger};
+
+/// Ends the name of a function that serves a built-in route under the agent's alias.
+const ALIAS_SUFFIX: &str = "_alias";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    ChatPage,
+    Chat,
+    ChatStream,
+    History,
+    Trigger,
+    Sessions,
+    Approvals,
+    WorkflowList,
+    WorkflowStatus,
+    Workflow,
+    Ops,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub function: String,
+    pub endpoint: Endpoint,
+    /// A template, without the app's route prefix. A catch-all of ours is named `rest`.
+    pub route: String,
+    /// Upper case.
+    pub methods: Vec<String>,
+    pub auth: Auth,
+}
+
+impl Route {
+    /// The function that this one repeats under the agent's alias.
+    pub fn twin_of(&self) -> Option<&str> {
+        self.function.strip_suffix(ALIAS_SUFFIX).filter(|_| self.endpoint != Endpoint::Trigger)
+    }
+}
+
+pub fn routes(agent: &Agent) -> Vec<Route> {
+    use Endpoint::*;
+    const GET: &[&str] = &["GET"];
+    const POST: &[&str] = &["POST"];
+    const ALL: &[&str] = &["GET", "POST", "PUT", "PATCH", "DELETE"];
+
+    let endpoints = &agent.endpoints;
+    let trigger = http_trigger(agent);
+    let has_workflows = agent.workflows.is_some() || agent.plan.is_some();
+    let is_reachable =
+        agent.trigger.is_some() || endpoints.chat_api || endpoints.chat_page || endpoints.mcp;
+
+    // Each is the auth of a group of routes, or `None` where the agent lacks that group.
+    let page = endpoints.chat_page.then_some(&Auth::Anonymous);
+    let chat = endpoints.chat_api.then_some(&endpoints.auth);
+    let sessions = chat.or(trigger.map(|trigger| &trigger.auth));
+    let chat_workflows = chat.filter(|_| has_workflows);
+    let workflows = sessions.filter(|_| has_workflows);
+    let ops = is_reachable.then_some(&Auth::Key { admin: true, trust_user_header: false });
+
+    let built_in = [
+        (page, ChatPage, "chat_page", GET, ""),
+        (chat, Chat, "chat", POST, "chat"),
+        (chat, ChatStream, "chatstream", POST, "chatstream"),
+        (chat, History, "history", GET, "history"),
+        (sessions, Sessions, "sessions", ALL, "sessions/{*rest}"),
+        (sessions, Approvals, "approvals", POST, "approvals/{*rest}"),
+        (chat_workflows, WorkflowList, "workflows", GET, "workflows"),
+        (chat_workflows, WorkflowStatus, "workflow_status", GET, "workflow-status"),
+        // Named to sort after the list, which its catch-all would otherwise take.
+        (workflows, Workflow, "workflows_by_id", &["GET", "POST"], "workflows/{*rest}"),
+        (ops, Ops, "ops", ALL, "{*rest}"),
+    ];
+
+    let mut routes = Vec::from_iter(trigger.map(|trigger| trigger_route(&agent.slug, trigger)));
+    let alias = agent.alias.iter().map(|alias| (alias, ALIAS_SUFFIX));
+    for (segment, suffix) in [(&agent.slug, "")].into_iter().chain(alias) {
+        for (auth, endpoint, name, methods, path) in built_in {
+            let Some(auth) = auth else { continue };
+            let area = if endpoint == Ops { "ops" } else { "agents" };
+            routes.push(Route {
+                function: format!("agent_{}_builtin_{name}{suffix}", agent.slug),
+                endpoint,
+                route: format!("{area}/{segment}/{path}"),
+                methods: methods.iter().map(|&method| method.to_owned()).collect(),
+                auth: auth.clone(),
+            });
+        }
+    }
+    routes
+}
+
+/// The session routes can have one auth only, so callers of the trigger may be shut out of them.
+pub fn split_auth_warning(agent: &Agent) -> Option<Problem> {
+    let trigger = http_trigger(agent)?;
+    (agent.endpoints.chat_api && trigger.auth != agent.endpoints.auth).then(|| {
+        trigger.place.warning(
+            format!(
+                "the http_trigger and chat_api differ in auth; the session and approval routes \
+                 under agents/{}/ use that of chat_api",
+                agent.slug
+            ),
+            "give both the same http_auth if callers of the trigger need those routes",
+        )
+    })
+}
+
+fn http_trigger(agent: &Agent) -> Option<&HttpTrigger> {
+    match &agent.trigger {
+        Some(Trigger::Http(trigger)) => Some(trigger),
+        Some(Trigger::Event(_)) | None => None,
+    }
+}
+
+fn trigger_route(slug: &str, trigger: &HttpTrigger) -> Route {
+    let route = match trigger.route.trim() {
+        // The host gives a function with no route its own name.
+        "" => slug,
+        "/" => "/",
+        // After a prefix, a leading slash would be a double one, which stops the whole host.
+        route => route.strip_prefix('/').unwrap_or(route),
+    };
+    Route {
+        function: slug.to_owned(),
+        endpoint: Endpoint::Trigger,
+        route: route.to_owned(),
+        methods: trigger.methods.clone(),
+        auth: trigger.auth.clone(),
+    }
+}
