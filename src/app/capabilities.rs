@@ -42,7 +42,7 @@ pub struct TokenAuth {
 pub struct Skill {
     pub name: String,
     pub description: String,
-    /// Its `SKILL.md`.
+    /// Its `SKILL.md`, joined to the app's root.
     pub file: PathBuf,
 }
 

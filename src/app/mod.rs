@@ -3,12 +3,22 @@
 mod agent;
 mod auth;
 mod capabilities;
+mod discover;
+mod duration;
+mod links;
+mod load;
+mod pending;
 mod problem;
 mod provider;
+mod read;
+mod render;
+mod syntax;
 mod text;
 mod trigger;
+mod variables;
+mod wording;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use agent::*;
@@ -31,9 +41,9 @@ pub struct App {
     pub agents: Vec<Arc<Agent>>,
     /// Without slashes at its ends; may be empty.
     pub route_prefix: String,
-    /// `tools/*.py`, sorted, less those that start with `_`.
+    /// `tools/*.py` joined to `root`, sorted, less those that start with `_`.
     pub python_files: Vec<PathBuf>,
-    /// `tools/*.openapi.{json,yaml}`, sorted.
+    /// `tools/*.openapi.{json,yaml}`, likewise.
     pub openapi_files: Vec<PathBuf>,
     /// A file that every agent depends on is broken. It may hold their guards, so none is served.
     pub broken: bool,
@@ -48,11 +58,6 @@ pub enum LocalSettings {
 }
 
 impl App {
-    /// Reads the app in `root`. Whatever is wrong with it is in [`App::problems`].
-    pub fn load(root: &Path, settings: Settings, _local: LocalSettings) -> Self {
-        Self { root: root.to_owned(), settings, ..Self::default() }
-    }
-
     pub fn agent(&self, slug: &str) -> Option<&Arc<Agent>> {
         self.agents.iter().find(|agent| agent.slug == slug)
     }

@@ -1,6 +1,6 @@
 //! What is wrong with an app, and where.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place {
@@ -25,6 +25,15 @@ pub struct Problem {
 }
 
 impl Place {
+    pub fn start_of(file: &Path) -> Self {
+        Self { file: file.to_owned(), line: 1 }
+    }
+
+    /// For a problem that lies in no one file.
+    pub fn whole_app() -> Self {
+        Self::start_of(Path::new("."))
+    }
+
     pub fn error(&self, message: impl Into<String>, fix: impl Into<String>) -> Problem {
         let (message, fix) = (message.into(), fix.into());
         Problem { severity: Severity::Error, place: self.clone(), message, fix }

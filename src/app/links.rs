@@ -1,0 +1,78 @@
+//! What can be checked only once every agent's file is read.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Problem;
+use super::read::agent::Draft;
+use super::wording::{quoted, suggest};
+
+/// Marks as broken each agent whose slug is not its own, or that needs one that cannot run.
+pub fn check(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
+    check_slugs(drafts, problems);
+    check_references(drafts, problems);
+    warn_of_idle_agents(drafts, problems);
+}
+
+/// The Functions host ignores letter case in names and routes.
+fn check_slugs(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
+    let mut owners = HashMap::new();
+    for index in 0..drafts.len() {
+        let first = *owners.entry(drafts[index].agent.slug.to_ascii_lowercase()).or_insert(index);
+        if first == index {
+            continue;
+        }
+        let (agent, other) = (&drafts[index].agent, &drafts[first].agent);
+        let (slug, file) = (quoted(&agent.slug), other.place.file.display());
+        let but = if agent.slug == other.slug { "" } else { ", but for letter case" };
+        let message = format!("the slug {slug} is also that of {file}{but}, so neither is served");
+        problems.push(agent.place.error(message, "rename one of the two files"));
+        (drafts[first].broken, drafts[index].broken) = (true, true);
+    }
+}
+
+fn check_references(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
+    let slugs: Vec<&str> = drafts.iter().map(|draft| draft.agent.slug.as_str()).collect();
+    let positions: HashMap<&str, usize> = slugs.iter().copied().zip(0..).collect();
+    let mut broken: Vec<bool> = drafts.iter().map(|draft| draft.broken).collect();
+    let mut users = vec![Vec::new(); drafts.len()];
+    for (user, draft) in drafts.iter().enumerate() {
+        for reference in &draft.references {
+            if let Some(&used) = positions.get(reference.slug.as_str()) {
+                users[used].push((user, reference));
+                continue;
+            }
+            let others: Vec<&str> = slugs.iter().copied().filter(|s| *s != slugs[user]).collect();
+            let message = format!("no agent has the slug {}", quoted(&reference.written));
+            problems.push(reference.place.error(message, suggest(&reference.written, &others)));
+            broken[user] = true;
+        }
+    }
+    let mut to_spread: Vec<usize> = (0..drafts.len()).filter(|&index| broken[index]).collect();
+    while let Some(used) = to_spread.pop() {
+        for &(user, reference) in &users[used] {
+            if !std::mem::replace(&mut broken[user], true) {
+                let message = format!("the agent {} cannot run", quoted(&reference.written));
+                let fix = format!("mend {} first", drafts[used].agent.place.file.display());
+                problems.push(reference.place.error(message, fix));
+                to_spread.push(user);
+            }
+        }
+    }
+    for (draft, broken) in drafts.iter_mut().zip(broken) {
+        draft.broken = broken;
+    }
+}
+
+fn warn_of_idle_agents(drafts: &[Draft], problems: &mut Vec<Problem>) {
+    let references = drafts.iter().flat_map(|draft| &draft.references);
+    let used: HashSet<&str> = references.map(|reference| reference.slug.as_str()).collect();
+    for Draft { agent, .. } in drafts.iter().filter(|draft| !draft.broken) {
+        let is_reached = agent.trigger.is_some() || agent.endpoints.chat_api || agent.endpoints.mcp;
+        if !is_reached && !used.contains(agent.slug.as_str()) {
+            problems.push(agent.place.warning(
+                "nothing starts this agent: it has no trigger or endpoint, and no agent uses it",
+                "add `builtin_endpoints: true` or a `trigger`",
+            ));
+        }
+    }
+}

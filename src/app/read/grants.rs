@@ -1,0 +1,143 @@
+//! What one agent gets of the app's tools, servers and skills, and who may call them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::config::Config;
+use super::mcp::Servers;
+use super::system_tools::{SANDBOX_KEY, WebRequestDefault};
+use super::{Field, Table};
+use crate::app::wording::{quoted, suggest};
+use crate::app::{Agent, McpServer, Place, Skill, ToolFilter, WebRequest};
+
+/// What the app offers every agent.
+pub struct Shared {
+    pub config: Config,
+    pub servers: Servers,
+    pub skills: Vec<Arc<Skill>>,
+}
+
+pub fn read(table: &mut Table<'_>, shared: &Shared, agent: &mut Agent) {
+    let Shared { config, servers, skills } = shared;
+    agent.tools = exclusions(table, "tools").map(|own| {
+        let own = own.into_iter().map(|(name, field)| (name, field.place()));
+        ToolFilter { exclude: config.tools.exclude.clone().into_iter().chain(own).collect() }
+    });
+    agent.mcp_servers = exclusions(table, "mcp").map_or(Vec::new(), |out| mcp(servers, &out));
+    agent.skills = exclusions(table, "skills").map_or(Vec::new(), |out| kept_skills(skills, &out));
+
+    let switches = table.read("system_tools", |field| {
+        field.table(|table| Some((table.flag(SANDBOX_KEY), table.get("web_request"))))
+    });
+    let (sandbox, web_switch) = switches.unwrap_or_default();
+    let web_request = web_request(&config.system_tools.web_request, web_switch);
+    if agent.tools.is_some() {
+        agent.sandbox = config.system_tools.sandbox.clone().filter(|_| sandbox != Some(false));
+        agent.web_request = web_request;
+    }
+    agent.approval = table.get("approval").map(|field| approval(&field)).unwrap_or_default();
+    agent.tool_roles = table.read("tool_roles", tool_roles).unwrap_or_default();
+}
+
+/// The names in `{exclude: [..]}`, each with its place.
+pub fn excluded(field: &Field<'_>) -> Option<BTreeMap<String, Place>> {
+    Some(exclude_list(field)?.into_iter().map(|(name, item)| (name, item.place())).collect())
+}
+
+type Exclusions<'a> = BTreeMap<String, Field<'a>>;
+
+fn exclude_list<'a>(field: &Field<'a>) -> Option<Exclusions<'a>> {
+    if !field.is_map() {
+        return field.expected("a map", "write `{exclude: [name]}`");
+    }
+    field.table(|table| {
+        let items = table.get("exclude").map(|list| list.items()).unwrap_or_default();
+        Some(items.into_iter().filter_map(|item| Some((item.word()?, item))).collect())
+    })
+}
+
+/// What a key of the form `true`, `false` or `{exclude: [..]}` leaves out; `None` for everything.
+fn exclusions<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Exclusions<'a>> {
+    let Some(field) = table.get(key) else { return Some(Exclusions::new()) };
+    if field.is_map() {
+        return exclude_list(&field);
+    }
+    let fix = format!(
+        "an agent gets all that the app has: remove `{key}`, or name those to leave out under `exclude`"
+    );
+    let on =
+        field.try_flag().or_else(|| field.expected("true, false or `{exclude: [name]}`", &fix));
+    on?.then(Exclusions::new)
+}
+
+fn mcp(servers: &Servers, excluded: &Exclusions<'_>) -> Vec<Arc<McpServer>> {
+    if let Some(defined) = &servers.defined {
+        let defined: Vec<&str> = defined.iter().map(String::as_str).collect();
+        // A misspelt name would hand the agent the very server that it must not have.
+        for (_, item) in excluded.iter().filter(|(name, _)| !defined.contains(&name.as_str())) {
+            let message = format!("mcp.json has no server named {}", quoted(item.written()));
+            item.error(message, suggest(item.written(), &defined));
+        }
+    }
+    servers.usable.iter().filter(|server| !excluded.contains_key(&server.name)).cloned().collect()
+}
+
+fn kept_skills(skills: &[Arc<Skill>], excluded: &Exclusions<'_>) -> Vec<Arc<Skill>> {
+    fn names(skill: &Skill) -> impl Iterator<Item = &str> {
+        let folder = skill.file.parent().and_then(|folder| folder.file_name()?.to_str());
+        folder.into_iter().chain([skill.name.as_str()])
+    }
+    for (name, item) in excluded {
+        if !skills.iter().flat_map(|skill| names(skill)).any(|known| known == name) {
+            let known: Vec<&str> = skills.iter().map(|skill| skill.name.as_str()).collect();
+            let message = format!("there is no skill named {}", quoted(item.written()));
+            item.warn(message, suggest(item.written(), &known));
+        }
+    }
+    let is_kept = |skill: &&Arc<Skill>| !names(skill).any(|name| excluded.contains_key(name));
+    skills.iter().filter(is_kept).cloned().collect()
+}
+
+fn web_request(app: &WebRequestDefault, switch: Option<Field<'_>>) -> Option<Arc<WebRequest>> {
+    let wanted = switch.as_ref().and_then(|switch| {
+        let fix = "its settings, such as `allowed_hosts`, belong in agents.config.yaml";
+        if switch.is_map() { switch.expected("true or false", fix) } else { switch.flag() }
+    });
+    match (app, wanted) {
+        (WebRequestDefault::On(settings), None | Some(true)) => Some(settings.clone()),
+        (WebRequestDefault::Unset, Some(true)) => Some(Arc::default()),
+        (WebRequestDefault::Forbidden, Some(true)) => {
+            let message = "`web_request` stays off, as agents.config.yaml turns it off";
+            switch?.warn(message, "remove `web_request: false` there, or this line");
+            None
+        }
+        _ => None,
+    }
+}
+
+/// A list of tools, a map from tools to the roles that decide, or a list that holds both.
+fn approval(field: &Field<'_>) -> BTreeMap<String, Vec<String>> {
+    let mut tools = BTreeMap::<String, Vec<String>>::new();
+    for item in if field.is_map() { vec![field.clone()] } else { field.items() } {
+        if !item.is_map() {
+            item.word().map(|tool| tools.entry(tool).or_default());
+            continue;
+        }
+        for (tool, roles) in item.entries().into_iter().flatten() {
+            let roles = if roles.is_null() { Vec::new() } else { roles.words() };
+            tools.entry(tool.to_owned()).or_default().extend(roles);
+        }
+    }
+    tools
+}
+
+fn tool_roles(field: &Field<'_>) -> Option<BTreeMap<String, Vec<String>>> {
+    let roles_of = |(tool, roles): (&str, Field<'_>)| {
+        if roles.is_list() && roles.items().is_empty() {
+            let fix = "name a role; to keep the tool from everyone, use `tools.exclude`";
+            return roles.expected("a list that is not empty", fix);
+        }
+        Some((tool.to_owned(), roles.words()))
+    };
+    Some(field.entries()?.into_iter().filter_map(roles_of).collect())
+}

@@ -1,0 +1,152 @@
+//! `mcp.json`. Editors read this file too, so what we cannot use is left out with a warning.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use url::Url;
+
+use super::source::SET_IT;
+use super::system_tools::client_id;
+use super::{Field, Source, Table};
+use crate::app::discover::Folder;
+use crate::app::syntax::json;
+use crate::app::wording::quoted;
+use crate::app::{McpServer, Problem, Severity, TokenAuth};
+use crate::settings::Settings;
+
+const ONLY_HTTP: &str =
+    "serve it over Streamable HTTP, and give it `\"type\": \"http\"` and a `url`";
+
+pub struct Servers {
+    /// Sorted by name.
+    pub usable: Vec<Arc<McpServer>>,
+    /// Every name in the file, usable or not; `None` when the file could not be read.
+    pub defined: Option<Vec<String>>,
+}
+
+pub fn read(
+    root: &Path,
+    top: &Folder,
+    settings: &Settings,
+    problems: &mut Vec<Problem>,
+) -> Servers {
+    let Some(file) = top.find("mcp.json") else {
+        return Servers { usable: Vec::new(), defined: Some(Vec::new()) };
+    };
+    let source = Source::new(&file, Some(settings));
+    let tree = source.tree(root, json::parse);
+    let entries = tree.as_ref().and_then(|tree| Field::root(&source, tree).table(server_entries));
+    let defined = entries.as_ref().map(|all| all.keys().map(|name| name.to_string()).collect());
+    let usable = entries.iter().flatten().filter_map(|(name, field)| {
+        let errors = source.errors();
+        let server = field.table(|table| server(name, field, table));
+        server.filter(|_| source.errors() == errors).map(Arc::new)
+    });
+    let servers = Servers { usable: usable.collect(), defined };
+    let left_out = if servers.defined.is_some() { "the server is" } else { "all servers are" };
+    problems.extend(source.into_problems().into_iter().map(|problem| match problem.severity {
+        Severity::Warning => problem,
+        Severity::Error => {
+            problem.place.warning(format!("{}; {left_out} left out", problem.message), problem.fix)
+        }
+    }));
+    servers
+}
+
+fn server_entries<'a>(table: &mut Table<'a>) -> Option<BTreeMap<&'a str, Field<'a>>> {
+    table.unknown_keys = Severity::Warning;
+    table.get("inputs");
+    if let Some(other) = table.take("mcpServers") {
+        other.warn("the servers under `mcpServers` are not read", "rename it to `servers`");
+    }
+    let Some(servers) = table.get("servers") else { return Some(BTreeMap::new()) };
+    Some(servers.entries()?.into_iter().collect())
+}
+
+fn server(name: &str, field: &Field<'_>, table: &mut Table<'_>) -> Option<McpServer> {
+    table.unknown_keys = Severity::Warning;
+    if table.take("command").is_some() {
+        for key in ["type", "args", "env", "envFile", "cwd", "tools", "url"] {
+            table.take(key);
+        }
+        field.error(format!("{} is a local program", field.name()), ONLY_HTTP);
+        return None;
+    }
+    if let Some(kind) = table.get("type") {
+        let is_http = |text: &str| {
+            ["http", "streamable-http"].into_iter().find(|name| name.eq_ignore_ascii_case(text))
+        };
+        kind.parse(is_http).or_else(|| kind.expected("http or streamable-http", ONLY_HTTP));
+    }
+    let url = match table.get("url") {
+        Some(field) => url(&field),
+        None => {
+            field.error(format!("{} has no `url`", field.name()), ONLY_HTTP);
+            None
+        }
+    };
+    let headers = table.read("headers", Field::entries).unwrap_or_default();
+    let headers = headers.iter().filter_map(|(name, value)| header(name, value)).collect();
+    let tools: Option<Vec<String>> =
+        table.get("tools").map(|list| list.one_or_more().iter().filter_map(Field::word).collect());
+    let auth = table.read("auth", |field| field.table(|table| token_auth(field, table)));
+    let tool_name_prefix = table.read("tool_name_prefix", Field::text).filter(|p| !p.is_empty());
+    let (send_context, required) = (table.flag("send_context"), table.flag("required"));
+    Some(McpServer {
+        name: name.to_owned(),
+        place: field.place(),
+        url: url?,
+        headers,
+        tools: tools.filter(|names| !names.iter().any(|name| name == "*")),
+        auth,
+        tool_name_prefix,
+        send_context: send_context.unwrap_or(false),
+        required,
+    })
+}
+
+fn url(field: &Field<'_>) -> Option<Url> {
+    let expanded = field.source.expand(field.raw_text()?);
+    if let Some(name) = expanded.unset.first() {
+        field.error(format!("{} needs {}, which is not set", field.name(), quoted(name)), SET_IT);
+        return None;
+    }
+    warn_of_editor_variable(field);
+    let url = Url::parse(expanded.text.trim()).ok();
+    url.filter(|url| ["http", "https"].contains(&url.scheme()))
+        .or_else(|| field.expected("an http or https URL", "write the server's whole address"))
+}
+
+fn header(name: &str, field: &Field<'_>) -> Option<(String, String)> {
+    let Some(written) = field.node.scalar() else {
+        return field.expected("text", "give the header one value, in quotes");
+    };
+    warn_of_editor_variable(field);
+    let value = field.source.substitute(written, field.node.line).trim().to_owned();
+    if HeaderName::try_from(name).is_err() || HeaderValue::try_from(&value).is_err() {
+        let fix = "use no spaces in its name and no line breaks in its value";
+        field.error(format!("{} is not a valid HTTP header", field.name()), fix);
+    }
+    Some((name.to_owned(), value))
+}
+
+fn warn_of_editor_variable(field: &Field<'_>) {
+    if field.written().contains("${") {
+        let message = format!("{} holds `${{…}}`, which is sent as written", field.name());
+        field.warn(message, "write a variable as `$NAME` or `%NAME%`");
+    }
+}
+
+fn token_auth(field: &Field<'_>, table: &mut Table<'_>) -> Option<TokenAuth> {
+    table.unknown_keys = Severity::Warning;
+    let scope = table.read("scope", Field::text).unwrap_or_default().trim().to_owned();
+    let client_id = table.read("client_id", client_id);
+    if scope.is_empty() {
+        let message = format!("{} has no `scope`, so no token is sent", field.name());
+        field.warn(message, "add one, such as `\"scope\": \"api://my-server/.default\"`");
+        return None;
+    }
+    Some(TokenAuth { scope, client_id })
+}

@@ -1,0 +1,25 @@
+//! One reader for each kind of file. None stops at the first problem.
+
+pub mod agent;
+mod auth;
+pub mod config;
+mod field;
+pub mod function_app;
+mod grants;
+pub mod host;
+mod json_value;
+pub mod local_settings;
+pub mod mcp;
+mod peers;
+mod policy;
+pub mod skills;
+mod source;
+mod system_tools;
+mod table;
+mod trigger;
+
+use field::Field;
+pub use grants::Shared;
+pub use peers::Reference;
+use source::Source;
+use table::Table;

@@ -1,0 +1,142 @@
+//! The keys that name other agents: `subagents`, `workflows`, `team` and `plan`.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::{Field, Table, json_value};
+use crate::app::wording::{quoted, suggest};
+use crate::app::{Agent, Place, Subagent, Team, TeamPattern, Trigger, Workflows};
+
+#[rustfmt::skip]
+const WORKFLOW_TRIGGERS: [&str; 8] = [
+    "http_trigger", "timer_trigger", "queue_trigger", "blob_trigger", "event_grid_trigger",
+    "service_bus_queue_trigger", "service_bus_topic_trigger", "connector_trigger",
+];
+
+/// A mention of another agent, checked once every file is read.
+pub struct Reference {
+    pub slug: String,
+    /// For messages, as the slug may come from a variable.
+    pub written: String,
+    pub place: Place,
+}
+
+/// Fills in `agent`, whose trigger is already read, and returns the agents that it names.
+pub fn read(table: &mut Table<'_>, agent: &mut Agent) -> Vec<Reference> {
+    let mut peers = Peers { own_slug: &agent.slug, references: Vec::new() };
+    agent.subagents = table.get("subagents").map(|f| peers.subagents(&f)).unwrap_or_default();
+    agent.workflows = table.read("workflows", |f| peers.workflows(f, agent.trigger.as_ref()));
+    agent.team = table.read("team", |field| field.table(|table| peers.team(table)));
+    agent.plan = table.read("plan", |field| {
+        if agent.team.is_some() {
+            field.error(
+                "an agent cannot have both a `team` and a `plan`",
+                "give each its own agent",
+            );
+        }
+        peers.plan(field)
+    });
+    peers.references
+}
+
+struct Peers<'a> {
+    own_slug: &'a str,
+    references: Vec<Reference>,
+}
+
+impl Peers<'_> {
+    /// Another agent's slug, which `earlier` must not hold yet.
+    fn slug(&mut self, field: &Field<'_>, earlier: &mut HashSet<String>) -> Option<String> {
+        let (slug, written) = (field.word()?, field.written().to_owned());
+        if slug == self.own_slug {
+            field.error("an agent cannot name itself", "name another agent, or remove this entry");
+        } else if !earlier.insert(slug.clone()) {
+            field.error(format!("{} is listed twice", quoted(&written)), "remove this entry");
+        } else {
+            self.references.push(Reference { slug: slug.clone(), written, place: field.place() });
+        }
+        Some(slug)
+    }
+
+    fn subagents(&mut self, field: &Field<'_>) -> Vec<Subagent> {
+        let mut earlier = HashSet::new();
+        let subagent = |item: &Field<'_>| {
+            if let Some(slug) = item.node.scalar() {
+                return item
+                    .expected("a map", &format!("write {}", quoted(&format!("agent: {slug}"))));
+            }
+            item.table(|table| {
+                let slug = table.require("agent", "SLUG");
+                let when = table.read("when", Field::text).filter(|when| !when.trim().is_empty());
+                Some(Subagent { slug: self.slug(&slug?, &mut earlier)?, when })
+            })
+        };
+        field.items().iter().filter_map(subagent).collect()
+    }
+
+    fn workflows(&mut self, field: &Field<'_>, trigger: Option<&Trigger>) -> Option<Workflows> {
+        if !field.is_map() {
+            return field.expected("a map", "write `workflows: {enabled: true}`");
+        }
+        let workflows = field.table(|table| {
+            let enabled = table.read("enabled", |flag| {
+                let fix = "write `true` or `false`, with no quotes and no variable";
+                flag.node.bare_flag().or_else(|| {
+                    flag.error(format!("{} must be true or false", flag.name()), fix);
+                    None
+                })
+            });
+            let exclude = table.words("exclude");
+            let subagents = table.get("subagents").map(|f| self.subagents(&f)).unwrap_or_default();
+            enabled?.then_some(Workflows { exclude, subagents })
+        })?;
+        if let Some(Trigger::Event(event)) = trigger
+            && !WORKFLOW_TRIGGERS.contains(&event.kind.name)
+        {
+            let message = format!("an agent with a `{}` cannot use workflows", event.kind.name);
+            field.error(message, suggest("", &WORKFLOW_TRIGGERS));
+        }
+        Some(workflows)
+    }
+
+    fn team(&mut self, table: &mut Table<'_>) -> Option<Team> {
+        let patterns = [("group_chat", TeamPattern::GroupChat), ("handoff", TeamPattern::Handoff)];
+        let pattern = table.require("pattern", "group_chat").and_then(|f| f.choice(&patterns));
+        let list = table.require("members", "[researcher, writer]");
+        let items = list.as_ref().map(Field::items).unwrap_or_default();
+        if let Some(list) = list.filter(|list| list.is_list() && items.is_empty()) {
+            list.expected::<()>("a list that is not empty", "name the agents by their slugs");
+        }
+        let mut earlier = HashSet::new();
+        let members: Vec<String> =
+            items.iter().filter_map(|f| self.slug(f, &mut earlier)).collect();
+        let max_rounds = table.read("max_rounds", Field::count);
+        let answer_from = table.read("answer_from", |field| {
+            let slug = field.word()?;
+            if !members.contains(&slug) {
+                let written: Vec<&str> = items.iter().map(Field::written).collect();
+                let message = format!("{} is not a member of the team", quoted(field.written()));
+                field.error(message, suggest(field.written(), &written));
+            }
+            Some(slug)
+        });
+        let moderated = table.flag("moderated").unwrap_or(false);
+        Some(Team { pattern: pattern?, members, max_rounds, answer_from, moderated })
+    }
+
+    /// The tasks as written. Their own rules are those of every workflow, and not checked here.
+    fn plan(&mut self, field: &Field<'_>) -> Option<Vec<Value>> {
+        let tasks = field.items();
+        if tasks.is_empty() && field.is_list() {
+            return field.expected("a list that is not empty", "add a task, or remove it");
+        }
+        let task = |task: &Field<'_>| {
+            if let Some((_, agent)) = task.entries()?.iter().find(|(key, _)| *key == "agent") {
+                self.slug(agent, &mut HashSet::new());
+            }
+            Some(json_value::substituted(task, &["continue_on_error"]))
+        };
+        Some(tasks.iter().filter_map(task).collect())
+    }
+}

@@ -1,0 +1,109 @@
+//! The keys that an agent inherits from `agents.config.yaml`, one by one.
+
+use std::time::Duration;
+
+use super::{Field, Table};
+use crate::app::{Limits, ModelName, OnBusy, Provider, SessionPolicy, duration, variables};
+use crate::settings::Settings;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(900);
+
+#[derive(Clone)]
+pub struct Policy {
+    pub model: Option<ModelName>,
+    pub timeout: Duration,
+    pub max_output_tokens: Option<u64>,
+    pub limits: Limits,
+    pub sessions: SessionPolicy,
+}
+
+impl Policy {
+    pub fn from_settings(settings: &Settings) -> Self {
+        let provider = Provider::choose(settings).ok().flatten();
+        let own = provider.and_then(Provider::model_setting).and_then(|name| settings.get(name));
+        let model = own.or_else(|| settings.get("AZURE_FUNCTIONS_AGENTS_MODEL"));
+        let timeout = settings.get("AZURE_FUNCTIONS_AGENTS_TIMEOUT_SECONDS");
+        Self {
+            model: model.map(|name| ModelName::Named(name.to_owned())),
+            timeout: timeout.and_then(duration::parse).unwrap_or(DEFAULT_TIMEOUT),
+            max_output_tokens: None,
+            limits: Limits::default(),
+            sessions: SessionPolicy::default(),
+        }
+    }
+
+    /// This policy with the keys of `table` laid over it.
+    pub fn overlaid(&self, table: &mut Table<'_>) -> Self {
+        let model = table.read("model", model).or_else(|| self.model.clone());
+        let timeout = table.read("timeout", Field::duration).unwrap_or(self.timeout);
+        let max_output_tokens =
+            clearable(table, "agent_configuration", self.max_output_tokens, |f| {
+                f.table(|table| output_tokens(table, self.max_output_tokens))
+            });
+        let limits = table.read("limits", |f| f.table(|t| Some(limits(t, self.limits))));
+        let sessions = table.read("sessions", |f| f.table(|t| Some(sessions(t, self.sessions))));
+        let (limits, sessions) = (limits.unwrap_or(self.limits), sessions.unwrap_or(self.sessions));
+        Self { model, timeout, max_output_tokens, limits, sessions }
+    }
+}
+
+/// A value that is inherited when its key is absent, and cleared when it is null.
+fn clearable<'a, T>(
+    table: &mut Table<'a>,
+    key: &'static str,
+    inherited: Option<T>,
+    read: impl FnOnce(&Field<'a>) -> Option<T>,
+) -> Option<T> {
+    match table.nullable(key) {
+        None => inherited,
+        Some(field) if field.is_null() => None,
+        Some(field) => read(&field),
+    }
+}
+
+fn model(field: &Field<'_>) -> Option<ModelName> {
+    let (name, written) = (field.text()?, field.written());
+    let value_of = |variable: &str| field.source.settings?.exact(variable);
+    if !variables::expand(written, value_of).unset.is_empty() {
+        return Some(ModelName::Unset(written.to_owned()));
+    }
+    Some(name.trim()).filter(|name| !name.is_empty()).map(|name| ModelName::Named(name.into()))
+}
+
+fn output_tokens(table: &mut Table<'_>, inherited: Option<u64>) -> Option<u64> {
+    if let Some(retired) = table.take("agent_framework") {
+        let fix = "remove it; `sessions.compact_at_tokens` takes its place";
+        retired.warn(format!("{} is retired and has no effect", retired.name()), fix);
+    }
+    clearable(table, "max_output_tokens", inherited, Field::count)
+}
+
+fn limits(table: &mut Table<'_>, base: Limits) -> Limits {
+    let mut count = |key, base| table.read(key, Field::count).unwrap_or(base);
+    Limits {
+        max_model_steps: count("max_model_steps", base.max_model_steps),
+        max_tool_calls: count("max_tool_calls", base.max_tool_calls),
+        max_tool_output_bytes: count("max_tool_output_bytes", base.max_tool_output_bytes),
+        max_run_tokens: table.read("max_run_tokens", Field::count).unwrap_or(base.max_run_tokens),
+        tool_timeout: table.read("tool_timeout", Field::duration).unwrap_or(base.tool_timeout),
+    }
+}
+
+fn sessions(table: &mut Table<'_>, base: SessionPolicy) -> SessionPolicy {
+    let on_busy = [("wait", OnBusy::Wait), ("reject", OnBusy::Reject)];
+    SessionPolicy {
+        on_busy: table.read("on_busy", |field| field.choice(&on_busy)).unwrap_or(base.on_busy),
+        ttl: clearable(table, "ttl", base.ttl, Field::duration),
+        per_user: table.flag("per_user").unwrap_or(base.per_user),
+        max_turns: clearable(table, "max_turns", base.max_turns, Field::count),
+        end_tool: table.flag("end_tool").unwrap_or(base.end_tool),
+        server_ids: table.flag("server_ids").unwrap_or(base.server_ids),
+        state_writable: table.flag("state_writable").unwrap_or(base.state_writable),
+        compact_at_tokens: clearable(
+            table,
+            "compact_at_tokens",
+            base.compact_at_tokens,
+            Field::count,
+        ),
+    }
+}

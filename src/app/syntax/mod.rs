@@ -1,0 +1,95 @@
+//! YAML and JSON, parsed into one tree that remembers its lines.
+
+mod front_matter;
+pub mod json;
+pub mod yaml;
+
+use serde_json::{Number, Value};
+
+pub use front_matter::FrontMatter;
+
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// From 1. A value in a map has the line of its key.
+    pub line: usize,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Null,
+    /// Without quotes. The key decides whether `no` is a word or a flag.
+    Bare(String),
+    Quoted(String),
+    List(Vec<Node>),
+    /// In the file's order, repeated keys included.
+    Map(Vec<(String, Node)>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub line: usize,
+    pub message: String,
+    pub fix: &'static str,
+}
+
+impl SyntaxError {
+    fn too_deep(line: usize) -> Self {
+        let message = format!("this is nested more than {MAX_DEPTH} levels deep");
+        Self { line, message, fix: "flatten it; a schema can use `$defs` and `$ref`" }
+    }
+}
+
+impl Node {
+    pub const EMPTY: Self = Self { line: 1, kind: Kind::Null };
+
+    pub fn scalar(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Bare(text) | Kind::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The value of a bare `true`, `false` or number.
+    pub fn literal(&self) -> Option<Value> {
+        let Kind::Bare(text) = &self.kind else { return None };
+        match text.as_str() {
+            "true" | "True" | "TRUE" => Some(true.into()),
+            "false" | "False" | "FALSE" => Some(false.into()),
+            // `007` is more likely a code than a number.
+            _ if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) => None,
+            _ => number(text).map(Value::Number),
+        }
+    }
+
+    /// The value of a bare word that YAML 1.1 takes for a boolean.
+    pub fn bare_flag(&self) -> Option<bool> {
+        let Kind::Bare(text) = &self.kind else { return None };
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// A map's value or a list's item. Of a repeated key, the last counts.
+    pub fn child(&self, key: &str) -> Option<&Self> {
+        match &self.kind {
+            Kind::Map(entries) => entries.iter().rfind(|(name, _)| name == key).map(|(_, v)| v),
+            Kind::List(items) => items.get(key.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+}
+
+/// A finite decimal number, which may group its digits as `500_000`.
+pub fn number(text: &str) -> Option<Number> {
+    if text.starts_with('_') {
+        return None;
+    }
+    let digits = text.replace('_', "");
+    let whole = digits.parse::<i128>().ok().and_then(Number::from_i128);
+    whole.or_else(|| Number::from_f64(digits.parse().ok()?))
+}
