@@ -13,3 +13,5 @@ mod raw;
 mod schedule;
 pub mod sync;
 pub mod table;
+#[cfg(test)]
+mod tests;

@@ -39,7 +39,7 @@ struct Event {
 pub fn delivery(function: &Function, envelope: &Envelope) -> Result<Delivery, String> {
     let trigger = match (&function.kind, &function.agent.trigger) {
         (FunctionKind::Event, Some(Trigger::Event(trigger))) => trigger,
-        (FunctionKind::Http(_), _) => {
+        (FunctionKind::Http(_), _) if !envelope.is_manual => {
             return Err("the Functions host wrapped an HTTP request that it must proxy; run \
                         `agenthost sync`, and use Core Tools 4.5 or later"
                 .into());

@@ -6,6 +6,8 @@
 mod constraint;
 mod overlap;
 mod parse;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
