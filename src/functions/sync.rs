@@ -108,6 +108,11 @@ fn completed(
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         text => Some(text.with_context(|| format!("cannot read {name}"))?),
     };
+    // The loader reads such a file, but here the host would not, and a new one would hide it.
+    let mut entries = fs::read_dir(root)?.flatten().map(|entry| entry.file_name());
+    if let Some(twin) = entries.find(|entry| old.is_none() && entry.eq_ignore_ascii_case(name)) {
+        bail!("the host cannot read {}; make it a file named {name}", twin.display());
+    }
     let new = complete(old.as_deref()).with_context(|| format!("cannot complete {name}"))?;
     let had_crlf = fs::read(&path).is_ok_and(|bytes| bytes.contains(&b'\r'));
     let line_end = if had_crlf { "\r\n" } else { "\n" };

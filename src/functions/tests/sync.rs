@@ -93,6 +93,16 @@ fn an_obstacle_stops_it_before_anything_is_changed() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_settings_file_in_another_letter_case_is_not_hidden_by_a_new_one() {
+    let folder = tempdir().unwrap();
+    write(&folder, "Host.json", "{}");
+    let error = run(&folder, []).unwrap_err().to_string();
+    assert_eq!(error, "the host cannot read Host.json; make it a file named host.json");
+    assert_eq!(Vec::from_iter(tree(&folder).keys()), ["Host.json"]);
+}
+
 #[test]
 fn the_functions_of_a_broken_agent_are_not_taken_for_stale() {
     let folder = tempdir().unwrap();
