@@ -1,0 +1,69 @@
+"""Child processes, and waiting for a condition."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from support import PATIENCE
+
+T = TypeVar("T")
+
+
+def eventually(condition: Callable[[], T], what: str) -> T:
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+class Process:
+    """A server in a process group of its own, with its output in two files in `folder`."""
+
+    def __init__(self, command: Sequence[str | Path], folder: Path, env: dict[str, str]) -> None:
+        self._out, self._err = folder / "stdout", folder / "stderr"
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self._child = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                process_group=0,
+            )
+
+    @property
+    def stdout(self) -> str:
+        return self._out.read_text(errors="replace")
+
+    @property
+    def output(self) -> str:
+        """Standard output, then standard error."""
+        return self.stdout + self._err.read_text(errors="replace")
+
+    def wait_until(self, condition: Callable[[], T], what: str) -> T:
+        """Like `eventually`, but fails at once if the process ends."""
+
+        def check() -> T:
+            assert self._child.poll() is None, f"the process ended:\n{self.output}"
+            return condition()
+
+        return eventually(check, what)
+
+    def wait_for_output(self, pattern: str) -> re.Match[str]:
+        return self.wait_until(lambda: re.search(pattern, self.output), f"the output {pattern!r}")
+
+    def kill(self) -> None:
+        """`kill -9`, of the process and its children."""
+        if self._child.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.wait()

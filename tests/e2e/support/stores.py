@@ -1,0 +1,44 @@
+"""An app's session logs, seen from outside. A log's name is `<slug>/<owner>/<id>.jsonl`."""
+
+from support.app import App
+from support.azurite import Azurite
+
+CONTAINER = "azure-functions-agents"
+
+
+class Files:
+    def __init__(self, app: App) -> None:
+        self._folder = app.root / ".agenthost/sessions" / app.name
+
+    def logs(self) -> dict[str, bytes]:
+        files = self._folder.rglob("*.jsonl")
+        return {file.relative_to(self._folder).as_posix(): file.read_bytes() for file in files}
+
+    def append(self, name: str, content: bytes) -> None:
+        with (self._folder / name).open("ab") as file:
+            file.write(content)
+
+    def delete(self, name: str) -> None:
+        (self._folder / name).unlink()
+
+
+class Blobs:
+    """Tests share one Azurite; the app's unique name keeps their logs apart."""
+
+    def __init__(self, app: App, azurite: Azurite) -> None:
+        self._container = azurite.blobs.get_container_client(CONTAINER)
+        self._prefix = f"sessions/{app.name}/"
+
+    def logs(self) -> dict[str, bytes]:
+        if not self._container.exists():
+            return {}
+        return {
+            name.removeprefix(self._prefix): self._container.download_blob(name).readall()
+            for name in self._container.list_blob_names(name_starts_with=self._prefix)
+        }
+
+    def append(self, name: str, content: bytes) -> None:
+        self._container.get_blob_client(self._prefix + name).append_block(content)
+
+    def delete(self, name: str) -> None:
+        self._container.delete_blob(self._prefix + name)
