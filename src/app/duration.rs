@@ -34,3 +34,30 @@ fn sum(mut text: &str, units: &[(char, f64)]) -> Option<f64> {
     }
     text.is_empty().then_some(total)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_and_iso_periods_are_read_and_the_rest_refused() {
+        let read = ["90", " 1.5 ", "PT90S", "pt1m30s", "PT0.5H", "P1W"].map(parse);
+        let seconds = [90.0, 1.5, 90.0, 90.0, 1800.0, 604_800.0];
+        assert_eq!(read, seconds.map(|seconds| Some(Duration::from_secs_f64(seconds))));
+        for text in
+            ["", "0", "-1", "inf", "NaN", "1e30", "5m", "P", "P1DT", "P1M", "PT1S1M", "P-1D"]
+        {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn any_period_is_the_sum_of_its_parts() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let [d, h, m, s] = [(); 4].map(|()| rng.u64(1..1000));
+            let total = Duration::from_secs(((d * 24 + h) * 60 + m) * 60 + s);
+            assert_eq!(parse(&format!("P{d}DT{h}H{m}M{s}S")), Some(total));
+        }
+    }
+}

@@ -13,6 +13,8 @@ mod provider;
 mod read;
 mod render;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trigger;
 mod variables;

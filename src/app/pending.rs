@@ -1,6 +1,6 @@
 //! Features that are read and checked but do not work yet. When one does, delete its row.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::read::agent::Draft;
 use super::read::config::Config;
@@ -18,7 +18,7 @@ enum Effect {
 use Effect::{Ignored, RefusesCallers, RefusesRuns};
 
 type UsesKey = fn(&Agent) -> bool;
-type FirstFile = fn(&App) -> Option<PathBuf>;
+type FirstUse = fn(&App) -> Option<Place>;
 
 #[rustfmt::skip]
 const KEYS: &[(&str, Effect, UsesKey)] = &[
@@ -45,11 +45,16 @@ const KEYS: &[(&str, Effect, UsesKey)] = &[
 ];
 
 #[rustfmt::skip]
-const FILES: &[(&str, FirstFile)] = &[
-    ("Python tools", |app| app.python_files.first().cloned()),
-    ("OpenAPI tools", |app| app.openapi_files.first().cloned()),
-    ("skills", |app| app.agents.iter().find_map(|a| Some(a.skills.first()?.file.clone()))),
+const FILES: &[(&str, FirstUse)] = &[
+    ("Python tools", |app| start_of(app, app.python_files.first()?)),
+    ("OpenAPI tools", |app| start_of(app, app.openapi_files.first()?)),
+    ("MCP servers", |app| app.agents.iter().find_map(|a| Some(a.mcp_servers.first()?.place.clone()))),
+    ("skills", |app| app.agents.iter().find_map(|a| start_of(app, &a.skills.first()?.file))),
 ];
+
+fn start_of(app: &App, file: &Path) -> Option<Place> {
+    file.strip_prefix(&app.root).ok().map(Place::start_of)
+}
 
 fn names_users(auth: &Auth) -> bool {
     matches!(auth, Auth::Entra(_) | Auth::Jwt(_) | Auth::Key { trust_user_header: true, .. })
@@ -75,27 +80,21 @@ pub fn check_agent(draft: &mut Draft, config: &Config, problems: &mut Vec<Proble
             draft.agent.unsupported.get_or_insert(key);
         }
     }
-    for server in &draft.agent.mcp_servers {
-        problems.push(server.place.warning("using an MCP server is not supported yet", WITHOUT));
-    }
 }
 
-const WITHOUT: &str = "the agents run without these tools";
-
 pub fn check_files(app: &App) -> Vec<Problem> {
-    let warn = |&(what, first_file): &(&str, FirstFile)| {
-        let file = first_file(app)?;
-        let place = Place::start_of(file.strip_prefix(&app.root).unwrap_or(&file));
-        Some(place.warning(format!("using {what} is not supported yet"), WITHOUT))
+    let warn = |&(what, first_use): &(&str, FirstUse)| {
+        let message = format!("using {what} is not supported yet");
+        Some(first_use(app)?.warning(message, "the agents run without them"))
     };
     FILES.iter().filter_map(warn).collect()
 }
 
 /// Where `key` is set: in the agent's file, else in the app's, else by the key above it.
 fn place_of(key: &str, draft: &Draft, config: &Config) -> Place {
-    let find = |tree: &Node, file: &PathBuf, key: &str| {
+    let find = |tree: &Node, file: &Path, key: &str| {
         let line = key.split('.').try_fold(tree, Node::child)?.line;
-        Some(Place { file: file.clone(), line })
+        Some(Place { file: file.to_owned(), line })
     };
     let own = |key| find(&draft.tree, &draft.agent.place.file, key);
     let inherited = if key.ends_with(".http_auth") { "http_auth" } else { key };
@@ -103,4 +102,30 @@ fn place_of(key: &str, draft: &Draft, config: &Config) -> Place {
         .or_else(|| find(&config.tree, &config.file, inherited))
         .or_else(|| own(key.split_once('.')?.0))
         .unwrap_or_else(|| draft.agent.place.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::app::tests::{agent_file, all_lines, load};
+
+    #[test]
+    fn a_pending_guard_refuses_runs_and_other_features_only_warn() {
+        let app = load(&[
+            ("a.agent.md", &agent_file("approval: [refund]")),
+            ("b.agent.md", &agent_file("background: false\nsessions: {on_busy: reject}")),
+            ("agents.config.yaml", "http_auth: entra\nsessions:\n  ttl: P1D"),
+            ("tools/stock.py", ""),
+        ]);
+        let unsupported: Vec<_> = app.agents.iter().map(|agent| agent.unsupported).collect();
+        assert_eq!(unsupported, [Some("approval"), None]);
+        assert_eq!(
+            all_lines(&app),
+            [
+                "a.agent.md:4 warning: `approval` is not supported yet => every run is refused until you remove it",
+                "agents.config.yaml:1 warning: auth by `entra`, `jwt` or `trust_user_header` is not supported yet => every request is refused until you use a plain `function` or `admin` key",
+                "agents.config.yaml:3 warning: `sessions.ttl` is not supported yet => the agent runs without it",
+                "tools/stock.py:1 warning: using Python tools is not supported yet => the agents run without them",
+            ]
+        );
+    }
 }

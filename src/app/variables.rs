@@ -79,3 +79,56 @@ fn name_between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
     let (name, rest) = text.split_at(end);
     (name.starts_with(|c: char| !c.is_ascii_digit()) && rest.starts_with(close)).then_some(name)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value_of(name: &str) -> Option<&'static str> {
+        let values = [("A", "x"), ("B", "%A%"), ("C", "$A"), ("EMPTY", "")];
+        values.into_iter().find(|(set, _)| *set == name).map(|(_, value)| value)
+    }
+
+    #[test]
+    fn variables_and_escapes_are_replaced_in_one_pass() {
+        #[rustfmt::skip]
+        let cases = [
+            ("$A-B", "x-B"), ("$A_B", "$A_B"), ("${A}", "${A}"), ("$$ $5", "$$ $5"), ("é$Aé", "éxé"),
+            ("$$A", "$A"), ("$$$A", "$$A"), ("$$NOPE", "$NOPE"), ("%%A%%", "%A%"), ("%%A%", "%x"),
+            ("100%A%", "100x"), ("%A%%A%", "xx"), ("%A%A%", "xA%"), ("%NOPE%A%", "%NOPE%A%"),
+            ("$B", "%A%"), ("$C %C%", "$A $A"), ("<$EMPTY>", "<>"),
+        ];
+        for (written, expanded) in cases {
+            assert_eq!(expand(written, value_of).text, expanded, "{written}");
+        }
+    }
+
+    #[test]
+    fn only_what_was_meant_as_a_variable_counts_as_unset() {
+        let unset = |text| expand(text, value_of).unset;
+        assert_eq!(unset("$HOST/%DB_NAME%/$A/$$X/%%Y%%"), ["HOST", "DB_NAME"]);
+        assert_eq!(unset("/caf%C3%A9/%E2%82%ACuro%20?$filter=a&$top=5 for $5, 10%"), [""; 0]);
+    }
+
+    #[test]
+    fn the_host_gets_percent_signs_but_azure_keeps_its_dollar_names() {
+        assert_eq!(for_host("$QUEUE-%STAGE%/$$LITERAL"), "%QUEUE%-%STAGE%/$LITERAL");
+        for name in ["$Default", "$web/{name}", "orders/$DeadLetterQueue", "$ConnectionString"] {
+            assert_eq!(for_host(name), name);
+        }
+    }
+
+    #[test]
+    fn any_value_is_inserted_as_it_is_and_any_text_without_escapes_is_kept() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..5000 {
+            let text: String = (0..rng.u8(..12))
+                .map(|_| rng.choice(['$', '%', 'A', 'B', '_', '1', ' ', 'é']).unwrap())
+                .collect();
+            assert_eq!(expand("<$A|%A%>", |_| Some(&text)).text, format!("<{text}|{text}>"));
+            let kept = expand(&text, |_| None).text;
+            assert!(kept == text || text.contains("$$") || text.contains("%%"), "{text}");
+            assert_eq!(kept.replace(['$', '%'], ""), text.replace(['$', '%'], ""));
+        }
+    }
+}

@@ -12,6 +12,8 @@ use crate::app::syntax::{Kind, Node, number};
 use crate::app::wording::{quoted, suggest};
 use crate::app::{Place, duration};
 
+const MAX_PATH_BYTES: usize = 200;
+
 #[derive(Clone)]
 pub struct Field<'a> {
     pub source: &'a Source<'a>,
@@ -23,6 +25,12 @@ pub struct Field<'a> {
 impl<'a> Field<'a> {
     pub fn root(source: &'a Source<'a>, node: &'a Node) -> Self {
         Self { source, node, path: String::new() }
+    }
+
+    fn child(&self, node: &'a Node, step: &str) -> Self {
+        // Else one long key would be copied for each value under it.
+        let parent = if self.path.len() > MAX_PATH_BYTES { "…" } else { &self.path };
+        Self { node, path: format!("{parent}{step}"), ..*self }
     }
 
     pub fn place(&self) -> Place {
@@ -49,14 +57,19 @@ impl<'a> Field<'a> {
     /// Reports that the value is not `what` it must be.
     pub fn expected<T>(&self, what: &str, fix: &str) -> Option<T> {
         let name = self.name();
-        match self.source.expand(self.written()).unset.first() {
+        match self.unset_variable() {
             Some(variable) => {
-                let variable = quoted(variable);
                 self.error(format!("{name} must be {what}, and {variable} is not set"), SET_IT);
             }
             None => self.error(format!("{name} must be {what}"), fix),
         }
         None
+    }
+
+    /// What a message calls the first variable here that has no value.
+    pub fn unset_variable(&self) -> Option<String> {
+        let name = *self.source.expand(self.written()).unset.first()?;
+        Some(self.source.describe_variable(name, self.written()))
     }
 
     pub fn is_null(&self) -> bool {
@@ -76,7 +89,7 @@ impl<'a> Field<'a> {
         match self.node.scalar() {
             Some(text) if self.node.literal().is_none() => Some(text),
             None if self.is_null() => self.expected("text", "give it a value"),
-            _ => self.expected("text", "put the value in quotes, or under `|` if it spans lines"),
+            _ => self.expected("text", "put the whole value in quotes"),
         }
     }
 
@@ -146,7 +159,7 @@ impl<'a> Field<'a> {
             self.expected::<()>("a list", "write it as `[a, b]`, or as one `- item` a line");
             return Vec::new();
         };
-        let item = |(index, node)| Self { node, path: format!("{}[{index}]", self.path), ..*self };
+        let item = |(index, node)| self.child(node, &format!("[{index}]"));
         items.iter().enumerate().map(item).collect()
     }
 
@@ -168,7 +181,7 @@ impl<'a> Field<'a> {
         let mut positions = HashMap::new();
         for (key, node) in written {
             let dot = if self.path.is_empty() { "" } else { "." };
-            let field = Self { node, path: format!("{}{dot}{key}", self.path), ..*self };
+            let field = self.child(node, &format!("{dot}{key}"));
             let position = *positions.entry(key).or_insert(entries.len());
             match entries.get_mut(position) {
                 Some((_, earlier)) => {

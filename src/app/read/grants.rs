@@ -120,7 +120,9 @@ fn approval(field: &Field<'_>) -> BTreeMap<String, Vec<String>> {
     let mut tools = BTreeMap::<String, Vec<String>>::new();
     for item in if field.is_map() { vec![field.clone()] } else { field.items() } {
         if !item.is_map() {
-            item.word().map(|tool| tools.entry(tool).or_default());
+            if let Some(tool) = item.word() {
+                tools.entry(tool).or_default();
+            }
             continue;
         }
         for (tool, roles) in item.entries().into_iter().flatten() {

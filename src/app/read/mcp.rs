@@ -12,7 +12,6 @@ use super::system_tools::client_id;
 use super::{Field, Source, Table};
 use crate::app::discover::Folder;
 use crate::app::syntax::json;
-use crate::app::wording::quoted;
 use crate::app::{McpServer, Problem, Severity, TokenAuth};
 use crate::settings::Settings;
 
@@ -109,8 +108,8 @@ fn server(name: &str, field: &Field<'_>, table: &mut Table<'_>) -> Option<McpSer
 
 fn url(field: &Field<'_>) -> Option<Url> {
     let expanded = field.source.expand(field.raw_text()?);
-    if let Some(name) = expanded.unset.first() {
-        field.error(format!("{} needs {}, which is not set", field.name(), quoted(name)), SET_IT);
+    if let Some(variable) = field.unset_variable() {
+        field.error(format!("{variable} is not set"), SET_IT);
         return None;
     }
     warn_of_editor_variable(field);

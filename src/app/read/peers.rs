@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Field, Table, json_value};
-use crate::app::wording::{quoted, suggest};
+use crate::app::wording::{listed, quoted, suggest};
 use crate::app::{Agent, Place, Subagent, Team, TeamPattern, Trigger, Workflows};
 
 #[rustfmt::skip]
@@ -95,7 +95,7 @@ impl Peers<'_> {
             && !WORKFLOW_TRIGGERS.contains(&event.kind.name)
         {
             let message = format!("an agent with a `{}` cannot use workflows", event.kind.name);
-            field.error(message, suggest("", &WORKFLOW_TRIGGERS));
+            field.error(message, format!("use one of {}", listed(&WORKFLOW_TRIGGERS)));
         }
         Some(workflows)
     }

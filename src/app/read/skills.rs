@@ -14,6 +14,8 @@ use crate::app::syntax::{FrontMatter, yaml};
 use crate::app::wording::quoted;
 use crate::app::{Place, Problem, Skill};
 
+/// The skill that comes with `workflows`.
+const BUILT_IN: &str = "data-driven-workflows";
 const MAX_NAME_CHARS: usize = 64;
 /// Four times what the skills format allows, since published skills do exceed that.
 const MAX_DESCRIPTION_CHARS: usize = 4096;
@@ -97,6 +99,9 @@ fn skill(root: &Path, file: &Path, source: &Source<'_>) -> Option<Skill> {
     if name.chars().count() > MAX_NAME_CHARS || !name.chars().all(is_plain) {
         let fix = format!("use up to {MAX_NAME_CHARS} lower-case letters, digits and hyphens");
         return refuse(line, &format!("{} cannot be a skill's name", quoted(&name)), &fix);
+    }
+    if name == BUILT_IN {
+        return refuse(line, &format!("the name `{BUILT_IN}` is reserved"), "choose another");
     }
     let Some((line, description)) = header_value(&header, "description") else {
         let fix = "add one that says when to use the skill: the model chooses by it";

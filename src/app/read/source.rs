@@ -81,14 +81,27 @@ impl<'a> Source<'a> {
 
     /// `text` with its variables replaced, and one warning a file for each that has no value.
     pub fn substitute(&self, text: &str, line: usize) -> String {
-        let Expanded { text, unset } = self.expand(text);
+        let Expanded { text: substituted, unset } = self.expand(text);
         for name in unset {
             if self.reported_unset.borrow_mut().insert(name.to_owned()) {
-                let message = format!("the variable {} is not set", quoted(name));
+                let message = format!("{} is not set", self.describe_variable(name, text));
                 let fix = format!("{SET_IT}; if it is plain text, double its `$` or each `%`");
                 self.report(self.at(line).warning(message, fix));
             }
         }
-        text
+        substituted
+    }
+
+    /// Outside an agent's file, the `$word` of `pa$word` may be a piece of a secret.
+    pub fn describe_variable(&self, name: &str, text: &str) -> String {
+        let in_markdown = self.file.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"));
+        let before =
+            text.trim_end_matches('%').strip_suffix(name).and_then(|t| t.strip_suffix(['$', '%']));
+        let is_last_word = before.is_some_and(|before| before.is_empty() || before.ends_with(' '));
+        if in_markdown || !name.contains(char::is_lowercase) || is_last_word {
+            format!("the variable {}", quoted(name))
+        } else {
+            "a variable in this value".to_owned()
+        }
     }
 }

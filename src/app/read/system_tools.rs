@@ -8,7 +8,6 @@ use url::Url;
 use super::auth::is_loopback;
 use super::source::SET_IT;
 use super::{Field, Table};
-use crate::app::wording::quoted;
 use crate::app::{Sandbox, WebRequest};
 
 pub const SANDBOX_KEY: &str = "dynamic_sessions_code_interpreter";
@@ -46,13 +45,13 @@ fn sandbox(table: &mut Table<'_>) -> Option<Sandbox> {
     let client_id = table.read("client_id", client_id);
     let field = field?;
     let expanded = field.source.expand(field.raw_text()?);
-    if let Some(name) = expanded.unset.first() {
-        field.warn(format!("the sandbox is left out: {} is not set", quoted(name)), SET_IT);
+    if let Some(variable) = field.unset_variable() {
+        field.warn(format!("{variable} is not set; the sandbox is left out"), SET_IT);
         return None;
     }
     let Some(endpoint) = Url::parse(expanded.text.trim()).ok().filter(is_session_pool) else {
         field.warn(
-            "the sandbox is left out: its endpoint is not that of a session pool",
+            "this is no session pool's endpoint; the sandbox is left out",
             "use the pool's management endpoint: https, on a host under `dynamicsessions.io`",
         );
         return None;
@@ -74,7 +73,7 @@ fn is_session_pool(url: &Url) -> bool {
 /// A managed identity. Blank or unset, it leaves the choice to the app's default.
 pub fn client_id(field: &Field<'_>) -> Option<String> {
     let id = field.text()?.trim().to_owned();
-    (!id.is_empty() && field.source.expand(field.written()).unset.is_empty()).then_some(id)
+    (!id.is_empty() && field.unset_variable().is_none()).then_some(id)
 }
 
 fn web_request(table: &mut Table<'_>) -> Option<WebRequest> {

@@ -3,9 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::{Field, auth, json_value};
+use crate::app::syntax::Node;
+use crate::app::variables;
 use crate::app::wording::{nearest, quoted, suggest};
 use crate::app::{Auth, EVENT_KINDS, EventKind, EventTrigger, HttpTrigger, Severity, Trigger};
-use crate::app::{syntax::Node, variables};
 
 /// Types that cannot start an agent, each with its fix.
 const FORBIDDEN: [(&str, &str); 10] = [

@@ -25,7 +25,8 @@ impl<'a> FrontMatter<'a> {
         }
         let mut length = 0;
         for line in inside.split_inclusive('\n') {
-            if if is_json { line.trim_end() == "}" } else { is_rule(line) } {
+            let closes = if is_json { line.trim_end() == "}" } else { is_rule(line) };
+            if closes {
                 let (open, close) = if is_json { ("{", "}") } else { ("", "") };
                 let blank_lines = "\n".repeat(line_of(start) - 1);
                 let header = format!("{blank_lines}{open}\n{}{close}", &inside[..length]);

@@ -2,17 +2,22 @@
 
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-use super::{Kind, MAX_DEPTH, Node, SyntaxError};
+use super::{Kind, MAX_DEPTH, Node, SyntaxError, check_size};
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
+    check_size(text)?;
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options);
-    let parsed = parsed.map_err(|error| SyntaxError {
-        line: error.line_display(),
-        message: format!("invalid JSON: {}", error.kind().to_string().to_lowercase()),
-        fix: "check the commas, quotes and brackets on this line and the one before",
+    let parsed = parsed.map_err(|error| match error.kind() {
+        ParseErrorKind::NestingDepthExceeded => SyntaxError::too_deep(error.line_display()),
+        kind => SyntaxError {
+            line: error.line_display(),
+            message: format!("invalid JSON: {}", kind.to_string().to_lowercase()),
+            fix: "check the commas, quotes and brackets on this line and the one before",
+        },
     })?;
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     parsed.value.map_or(Ok(Node::EMPTY), |value| convert(value, &line_ends, 0))

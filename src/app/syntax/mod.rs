@@ -9,6 +9,7 @@ use serde_json::{Number, Value};
 pub use front_matter::FrontMatter;
 
 const MAX_DEPTH: usize = 64;
+const MAX_TEXT_MIB: usize = 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -40,6 +41,14 @@ impl SyntaxError {
         let message = format!("this is nested more than {MAX_DEPTH} levels deep");
         Self { line, message, fix: "flatten it; a schema can use `$defs` and `$ref`" }
     }
+}
+
+fn check_size(text: &str) -> Result<(), SyntaxError> {
+    if text.len() <= MAX_TEXT_MIB << 20 {
+        return Ok(());
+    }
+    let message = format!("there is more than {MAX_TEXT_MIB} MiB of YAML or JSON here");
+    Err(SyntaxError { line: 1, message, fix: "move long text into the instructions or a skill" })
 }
 
 impl Node {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
 
-use super::{Kind, MAX_DEPTH, Node, SyntaxError};
+use super::{Kind, MAX_DEPTH, Node, SyntaxError, check_size};
 
 // Unicode sets these code points aside for a program's own use. They carry a `%` or a `:` past the
 // parser, which would take it for syntax.
@@ -18,6 +18,7 @@ const PROSE_KEYS: [&str; 5] = ["name", "description", "title", "when", "task"];
 const MAX_COPIED: usize = 4 << 20;
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
+    check_size(text)?;
     let text: String = text.split_inclusive('\n').map(hide_percents).collect();
     build(&text).or_else(|error| {
         let mended: String = text.split_inclusive('\n').map(hide_prose_colons).collect();
