@@ -125,7 +125,7 @@ fn header(name: &str, field: &Field<'_>) -> Option<(String, String)> {
     warn_of_editor_variable(field);
     let value = field.source.substitute(written, field.node.line).trim().to_owned();
     if HeaderName::try_from(name).is_err() || HeaderValue::try_from(&value).is_err() {
-        let fix = "use no spaces in its name and no line breaks in its value";
+        let fix = "use printable ASCII on one line, and no spaces in its name";
         field.error(format!("{} is not a valid HTTP header", field.name()), fix);
     }
     Some((name.to_owned(), value))

@@ -41,7 +41,7 @@ pub fn read(field: &Field<'_>, app_auth: &Auth) -> Option<Trigger> {
     let args = args.unwrap_or(Field { node: &no_args, path: "trigger.args".into(), ..*field });
     let include_content = include_content.filter(|flag| flag.flag() == Some(true));
 
-    let name = kind.word()?;
+    let name = kind.word()?.to_ascii_lowercase();
     if let Some(flag) = &include_content
         && !["blob_trigger", "generic_trigger"].contains(&name.as_str())
     {

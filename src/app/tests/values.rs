@@ -162,7 +162,7 @@ fn an_event_trigger_leaves_its_variables_to_the_host() {
 #[test]
 fn an_http_trigger_is_resolved() {
     let keys =
-        "trigger:\n  type: http_trigger\n  args:\n    route: $V/{id}\n    methods: [get, GET, Put]";
+        "trigger:\n  type: HTTP_Trigger\n  args:\n    route: $V/{id}\n    methods: [get, GET, Put]";
     let Some(Trigger::Http(http)) = agent_with(keys, "", &[("V", "v1")]).trigger else {
         panic!("no http trigger")
     };
