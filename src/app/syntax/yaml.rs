@@ -189,6 +189,12 @@ fn explain(error: &ScanError, text: &str) -> SyntaxError {
         let message = "this line is indented with a tab".into();
         return SyntaxError { line, message, fix: "indent with spaces: YAML allows no tabs there" };
     }
+    // Text pasted from a web page has these, and the parser may notice only on the next line.
+    let mut suspects = text.lines().zip(1..).take(line).skip(line.saturating_sub(2));
+    if let Some((_, line)) = suspects.find(|(written, _)| written.contains(":\u{A0}")) {
+        let message = "a no-break space follows this colon".into();
+        return SyntaxError { line, message, fix: "type a plain space in its place" };
+    }
     let fix = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return SyntaxError::too_deep(line),
         ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {

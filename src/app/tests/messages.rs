@@ -34,6 +34,7 @@ fn a_bad_header_is_explained() {
         ("limits:\n\tmax_tool_calls: 3", "5 error: this line is indented with a tab => indent with spaces: YAML allows no tabs there"),
         ("  approval: [refund]", "4 error: invalid YAML: mapping values are not allowed in this context => give each key its own line, level with its neighbours; put text that holds `: ` in quotes"),
         ("model: m timeout: 30", "4 error: invalid YAML: mapping values are not allowed in this context => give each key its own line, level with its neighbours; put text that holds `: ` in quotes"),
+        ("model:\u{A0}m", "4 error: a no-break space follows this colon => type a plain space in its place"),
         ("metadata: &a [*a]", "4 error: this alias is inside the value that it names => write the value out; a schema can refer to itself with `$ref`"),
         ("model: {{name}}", "4 error: a key must be text => put the key in quotes, or the whole value if it starts with `{` or `[`"),
         ("model: a\nmodel: b", "5 warning: `model` is set twice; the last counts => remove this one or the one on line 4"),
