@@ -1,0 +1,50 @@
+//! The one HTTP client that models, storage, identity and MCP share.
+
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+
+/// Built on first use: loading the system's certificates is the slowest part of a start.
+#[derive(Clone, Debug, Default)]
+pub struct Net(Arc<OnceLock<Result<reqwest::Client, String>>>);
+
+impl Net {
+    pub fn client(&self) -> Result<&reqwest::Client, String> {
+        let build = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("agenthost/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(Duration::from_secs(5))
+                // Azure's load balancers drop a connection that is idle for four minutes.
+                .tcp_keepalive(Duration::from_secs(60))
+                // A redirect would carry our keys to a host that nobody configured.
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))
+        };
+        self.0.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+}
+
+/// The innermost error says what happened, and unlike the outer ones it quotes no URL.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
+    innermost.unwrap_or(error).to_string()
+}
+
+/// The first `limit` bytes of a body, and whether there were more.
+pub async fn read_up_to(
+    mut response: reqwest::Response,
+    limit: usize,
+) -> reqwest::Result<(Bytes, bool)> {
+    let mut body = BytesMut::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Ok((body.freeze(), true));
+        }
+    }
+    Ok((body.freeze(), false))
+}
