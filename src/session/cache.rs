@@ -1,0 +1,57 @@
+//! The logs that this process has open, so that a warm turn reads nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::log::Log;
+use super::name::{SessionName, app_segment};
+use crate::settings::Settings;
+use crate::store::Store;
+
+const MAX_LOGS: usize = 2048;
+const MAX_BYTES: u64 = 32 * 1024 * 1024;
+
+pub struct Sessions {
+    pub store: Arc<dyn Store>,
+    /// Keeps apart the apps that share a storage account.
+    pub app: String,
+    open: Mutex<LruCache<SessionName, Arc<Log>>>,
+    bytes: Arc<AtomicU64>,
+}
+
+impl Sessions {
+    pub fn new(store: Arc<dyn Store>, settings: &Settings) -> Self {
+        let name = settings.get("AGENTHOST_APP_NAME").or(settings.get("WEBSITE_SITE_NAME"));
+        let app = app_segment(name.unwrap_or("local"));
+        Self { store, app, open: Mutex::new(LruCache::unbounded()), bytes: Arc::default() }
+    }
+
+    /// Makes no storage call. Everyone in the process who has a session open shares one [`Log`].
+    pub fn open(&self, name: &SessionName) -> Arc<Log> {
+        let mut open = self.open.lock();
+        if let Some(log) = open.get(name) {
+            return log.clone();
+        }
+        let path = format!("sessions/{}/{}/{}/{}.jsonl", self.app, name.agent, name.owner, name.id);
+        let log = Arc::new(Log::new(name.clone(), path, self.store.clone(), self.bytes.clone()));
+        open.put(name.clone(), log.clone());
+        self.evict(&mut open);
+        log
+    }
+
+    /// A few at a time, so that thousands of logs in use cost each newcomer nothing.
+    fn evict(&self, open: &mut LruCache<SessionName, Arc<Log>>) {
+        for _ in 0..8 {
+            if open.len() <= MAX_LOGS && self.bytes.load(Ordering::Relaxed) <= MAX_BYTES {
+                return;
+            }
+            if let Some((name, log)) = open.pop_lru().filter(|(_, log)| Arc::strong_count(log) > 1)
+            {
+                open.put(name, log);
+            }
+        }
+    }
+}

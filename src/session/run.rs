@@ -1,0 +1,208 @@
+//! One run as its events leave it: the steps taken, the ledger of tool calls, and who holds it.
+
+use chrono::{DateTime, Utc};
+
+use super::event::*;
+
+/// An event's position in its log, from 1.
+pub type EventId = u64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: String,
+    pub created_at: DateTime<Utc>,
+    pub request: Request,
+    pub state: RunState,
+    pub main: Thread,
+    pub delegates: Vec<Thread>,
+    /// It was queued, and so has no caller to resume it.
+    pub background: bool,
+    pub first_event: EventId,
+    /// The event that brought the run to its present state.
+    pub state_event: EventId,
+    pub last_event: EventId,
+    /// The session's summary stands for it.
+    pub(super) summarised: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RunState {
+    Queued,
+    Running {
+        holder: String,
+    },
+    Parked,
+    /// Was parked and has a decision to act on; whoever made it is about to claim the run.
+    Decided,
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Thread {
+    pub name: ThreadName,
+    pub steps: Vec<Step>,
+    /// Of its steps and its summaries.
+    pub usage: Usage,
+    /// The last time that it had its conversation summarised; 0 for never.
+    pub compaction_event: EventId,
+    /// How many of its first steps a summary stands for.
+    pub(super) summarised: usize,
+    /// A delegate's. That of the main threads is the session's.
+    pub(super) summary: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub event: EventId,
+    pub created_at: DateTime<Utc>,
+    pub model: String,
+    pub text: String,
+    pub reasoning: Vec<Reasoning>,
+    pub calls: Vec<Call>,
+    pub usage: Usage,
+    pub limited: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub asked: ToolCall,
+    pub approval: Option<Box<Approval>>,
+    pub started: Option<EventId>,
+    pub finished: Option<(EventId, ToolResult)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Approval {
+    pub id: String,
+    pub event: EventId,
+    pub roles: Vec<String>,
+    pub decision: Option<Decision>,
+}
+
+impl Call {
+    pub const UNKNOWN_OUTCOME: &str = "Error: this call was interrupted and its outcome is unknown. \
+        It may have taken effect, so do not repeat it; check its effect or tell the user.";
+
+    pub fn result(&self) -> Option<&ToolResult> {
+        self.finished.as_ref().map(|(_, result)| result)
+    }
+
+    /// What the model is told. Providers refuse a call without a result, so every call has one.
+    pub fn output(&self) -> &str {
+        match (self.result(), self.started) {
+            (Some(result), _) => &result.text,
+            (None, Some(_)) => Self::UNKNOWN_OUTCOME,
+            (None, None) => "Error: this call was not run, because its turn ended first.",
+        }
+    }
+
+    pub fn decision(&self) -> Option<&Decision> {
+        self.approval.as_ref()?.decision.as_ref()
+    }
+
+    pub fn undecided_approval(&self) -> Option<&Approval> {
+        self.approval.as_deref().filter(|approval| approval.decision.is_none())
+    }
+}
+
+impl Run {
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        std::iter::once(&self.main).chain(&self.delegates)
+    }
+
+    /// `None` for a delegate that has taken no step yet.
+    pub fn thread(&self, name: &ThreadName) -> Option<&Thread> {
+        self.threads().find(|thread| thread.name == *name)
+    }
+
+    pub fn steps(&self, thread: &ThreadName) -> &[Step] {
+        self.thread(thread).map_or(&[], |thread| &thread.steps)
+    }
+
+    /// The calls of every thread.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.threads().flat_map(|thread| &thread.steps).flat_map(|step| &step.calls)
+    }
+
+    /// The calls that the run still owes a result, those of delegates at work included.
+    pub fn open_calls(&self) -> Vec<&Call> {
+        let (mut open, mut threads) = (Vec::new(), vec![ThreadName::MAIN.clone()]);
+        while let Some(thread) = threads.pop().filter(|_| !self.has_ended()) {
+            for (at, call) in self.unanswered(&thread) {
+                threads.push(at.delegate_thread());
+                open.push(call);
+            }
+        }
+        open
+    }
+
+    /// The calls of `thread` that have no result. Only its last step can have any.
+    pub fn unanswered(&self, thread: &ThreadName) -> Vec<(CallRef, &Call)> {
+        let Some((step, last)) = self.steps(thread).iter().enumerate().next_back() else {
+            return Vec::new();
+        };
+        let calls = last.calls.iter().enumerate().filter(|(_, call)| call.finished.is_none());
+        calls.map(|(index, call)| (CallRef { thread: thread.clone(), step, index }, call)).collect()
+    }
+
+    pub fn call(&self, at: &CallRef) -> Option<&Call> {
+        self.steps(&at.thread).get(at.step)?.calls.get(at.index)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.threads().map(|thread| thread.usage).sum()
+    }
+
+    /// The agent's last message.
+    pub fn response(&self) -> &str {
+        self.main.steps.last().map_or("", |step| &step.text)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, RunState::Ended(_))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.state, RunState::Ended(Ending::Failed { .. }))
+    }
+
+    /// Nothing more happens to it without a new request.
+    pub fn is_at_rest(&self) -> bool {
+        self.has_ended() || self.state == RunState::Parked
+    }
+
+    pub fn is_held_by(&self, claimant: &str) -> bool {
+        matches!(&self.state, RunState::Running { holder } if holder == claimant)
+    }
+
+    /// A prompt that failed before any step is left out, lest it fail every later turn too.
+    pub fn is_in_conversation(&self) -> bool {
+        !(self.has_failed() && self.main.steps.is_empty())
+    }
+
+    pub(super) fn thread_mut(&mut self, name: ThreadName) -> &mut Thread {
+        if name.is_main() {
+            return &mut self.main;
+        }
+        let index =
+            self.delegates.iter().position(|thread| thread.name == name).unwrap_or_else(|| {
+                self.delegates.push(Thread { name, ..Thread::default() });
+                self.delegates.len() - 1
+            });
+        &mut self.delegates[index]
+    }
+
+    pub(super) fn call_mut(&mut self, at: CallRef) -> Option<&mut Call> {
+        self.thread_mut(at.thread).steps.get_mut(at.step)?.calls.get_mut(at.index)
+    }
+
+    pub(super) fn approval_mut(&mut self, id: &str) -> Option<&mut Approval> {
+        let threads = std::iter::once(&mut self.main).chain(&mut self.delegates);
+        let calls = threads.flat_map(|thread| &mut thread.steps).flat_map(|step| &mut step.calls);
+        calls.filter_map(|call| call.approval.as_deref_mut()).find(|approval| approval.id == id)
+    }
+
+    pub(super) fn enter(&mut self, state: RunState, event: EventId) {
+        (self.state, self.state_event) = (state, event);
+    }
+}

@@ -1,0 +1,195 @@
+//! The fold from a log's events to what is known of its session. No I/O and no clock.
+
+use chrono::{DateTime, Utc};
+
+use super::event::*;
+use super::run::*;
+use crate::store::BLOCK_BYTES;
+
+/// An append blob takes 50,000 blocks. The rest is room to end the last run.
+const FULL_BLOCKS: u64 = 48_000;
+const FULL_BYTES: u64 = 128 * 1024 * 1024;
+const OVERFULL_BLOCKS: u64 = 49_500;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Session {
+    /// Random, from the log's first line: an erased session's successor shares nothing with it.
+    /// Empty while there is no log.
+    pub generation: String,
+    /// In the order of the conversation.
+    pub runs: Vec<Run>,
+    pub last_event: EventId,
+    summary: Option<String>,
+    pub(super) lines: u64,
+    pub(super) bytes: u64,
+}
+
+/// One piece of a conversation, as the model is sent it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Item<'a> {
+    Summary(&'a str),
+    /// The prompt of `run`, whose steps follow from `first_step` on.
+    User {
+        text: &'a str,
+        run: &'a str,
+        first_step: usize,
+    },
+    /// A step with its calls' results. Reasoning goes back only within its own run: a later turn
+    /// may reach another model, which would refuse it.
+    Step {
+        step: &'a Step,
+        with_reasoning: bool,
+    },
+}
+
+impl Session {
+    pub fn exists(&self) -> bool {
+        !self.generation.is_empty()
+    }
+
+    pub fn run(&self, id: &str) -> Option<&Run> {
+        self.runs.iter().rfind(|run| run.id == id)
+    }
+
+    /// The run that has the session's turn. Any others that have not ended are queued behind it.
+    pub fn active_run(&self) -> Option<&Run> {
+        self.runs.iter().find(|run| !run.has_ended())
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.runs.iter().map(Run::usage).sum()
+    }
+
+    /// Takes no more turns.
+    pub fn is_full(&self) -> bool {
+        self.blocks() >= FULL_BLOCKS || self.bytes >= FULL_BYTES
+    }
+
+    /// Has room only to end its run.
+    pub fn is_overfull(&self) -> bool {
+        self.blocks() >= OVERFULL_BLOCKS
+    }
+
+    fn blocks(&self) -> u64 {
+        self.lines + self.bytes / BLOCK_BYTES as u64
+    }
+
+    /// What the model is sent for the next step of `thread`, whose prompt is `prompt`.
+    pub fn conversation<'a>(
+        &'a self,
+        run: &'a Run,
+        thread: &ThreadName,
+        prompt: &'a str,
+    ) -> Vec<Item<'a>> {
+        let own = run.thread(thread);
+        let mut summary = if thread.is_main() {
+            self.summary.as_deref()
+        } else {
+            own.and_then(|t| t.summary.as_deref())
+        };
+        let earlier = self.runs.iter().take_while(|other| thread.is_main() && other.id != run.id);
+        let earlier = earlier.filter(|other| other.is_in_conversation() && !other.summarised);
+        let turns = earlier.map(|other| (other, other.request.prompt.as_str(), Some(&other.main)));
+
+        let mut items = Vec::new();
+        for (of, text, thread) in turns.chain([(run, prompt, own)]) {
+            let (steps, first_step) = thread.map_or((&[][..], 0), |t| (&t.steps, t.summarised));
+            // A summary that stands for some of a turn's steps follows that turn's prompt.
+            items.extend(summary.take_if(|_| first_step == 0).map(Item::Summary));
+            items.push(Item::User { text, run: &of.id, first_step });
+            items.extend(summary.take().map(Item::Summary));
+            let with_reasoning = of.id == run.id;
+            items.extend(
+                steps.iter().skip(first_step).map(|step| Item::Step { step, with_reasoning }),
+            );
+        }
+        items
+    }
+
+    /// `None` if the event refers to something that the log does not hold.
+    pub(super) fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
+        self.last_event += 1;
+        let id = self.last_event;
+        if let Event::RunStarted { run, holder, request } = event {
+            self.runs.push(Run {
+                id: run,
+                created_at: at,
+                request,
+                background: holder.is_none(),
+                state: holder.map_or(RunState::Queued, |holder| RunState::Running { holder }),
+                main: Thread::default(),
+                delegates: Vec::new(),
+                first_event: id,
+                state_event: id,
+                last_event: id,
+                summarised: false,
+            });
+            return Some(());
+        }
+        let index = self.runs.iter().rposition(|run| run.id == event.run())?;
+        let run = &mut self.runs[index];
+        run.last_event = id;
+        match event {
+            Event::RunStarted { .. } => {}
+            Event::RunResumed { holder, .. } => {
+                let had_failed = run.has_failed();
+                run.enter(RunState::Running { holder }, id);
+                if had_failed {
+                    // It goes on after whatever was said in the meantime.
+                    run.summarised = false;
+                    self.runs[index..].rotate_left(1);
+                }
+            }
+            Event::ModelReplied { thread, reply, .. } => {
+                let Reply { model, text, reasoning, calls, usage, limited } = reply;
+                let unanswered =
+                    |asked| Call { asked, approval: None, started: None, finished: None };
+                let calls = calls.into_iter().map(unanswered).collect();
+                let thread = run.thread_mut(thread);
+                thread.usage += usage;
+                // Most runs take one step, and a cached session holds them all.
+                thread.steps.reserve_exact(1);
+                thread.steps.push(Step {
+                    event: id,
+                    created_at: at,
+                    model,
+                    text,
+                    reasoning,
+                    calls,
+                    usage,
+                    limited,
+                });
+            }
+            Event::ToolStarted { call, .. } => _ = run.call_mut(call)?.started.get_or_insert(id),
+            Event::ToolFinished { call, result, .. } => {
+                run.call_mut(call)?.finished = Some((id, result))
+            }
+            Event::ApprovalRequested { call, approval, roles, .. } => {
+                let approval = Approval { id: approval, event: id, roles, decision: None };
+                run.call_mut(call)?.approval = Some(Box::new(approval));
+            }
+            Event::ApprovalDecided { approval, decision, .. } => {
+                run.approval_mut(&approval)?.decision = Some(decision);
+                if run.state == RunState::Parked {
+                    run.enter(RunState::Decided, id);
+                }
+            }
+            Event::RunParked { .. } => run.enter(RunState::Parked, id),
+            Event::RunEnded { ending, .. } => run.enter(RunState::Ended(ending), id),
+            Event::Compacted { thread, cut, summary, usage, .. } => {
+                let thread = run.thread_mut(thread);
+                thread.usage += usage;
+                thread.compaction_event = id;
+                if thread.name.is_main() {
+                    let kept = self.runs.iter().position(|run| run.id == cut.run)?;
+                    self.runs[..kept].iter_mut().for_each(|run| run.summarised = true);
+                    self.runs[kept].main.summarised = cut.step;
+                    self.summary = Some(summary);
+                } else {
+                    (thread.summarised, thread.summary) = (cut.step, Some(summary));
+                }
+            }
+        }
+        Some(())
+    }
+}
