@@ -1,0 +1,242 @@
+//! Carries out a step's tool calls: all at once, each written down before it runs and as it ends.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::agent_loop::{Stop, Worker};
+use super::error::{Code, RunError};
+use super::next::{Action, action};
+use crate::app::Agent;
+use crate::session::{Call, CallRef, Ending, Event, Outcome, Run, Session, ToolResult, digest};
+use crate::tools::{
+    Tool, ToolContext, ToolSpec, failed, interrupted, parse_arguments, schema_of, succeeded,
+};
+
+pub(super) enum Callable {
+    Tool(Arc<dyn Tool>),
+    Delegate(Arc<Agent>, ToolSpec),
+}
+
+impl Callable {
+    pub fn spec(&self) -> &ToolSpec {
+        match self {
+            Self::Tool(tool) => tool.spec(),
+            Self::Delegate(_, spec) => spec,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Delegation {
+    /// The whole task. The specialist sees nothing else of this conversation.
+    task: String,
+}
+
+/// Calls that wait for approval; those listed have not asked for it yet.
+type Waiting = Option<Vec<(CallRef, Vec<String>)>>;
+
+#[derive(Default)]
+struct Plan<'t> {
+    /// The starts of `work`, and the results of calls that will not run.
+    events: Vec<Event>,
+    work: Vec<(CallRef, &'t Callable, Map<String, Value>, ToolContext)>,
+    waiting: Waiting,
+}
+
+impl Worker<'_> {
+    /// A delegate has no delegates of its own, so agents may name each other.
+    pub fn delegates(&self) -> impl Iterator<Item = Callable> {
+        self.agent.subagents.iter().filter(|_| self.thread.is_main()).filter_map(|subagent| {
+            let agent = self.runtime.app.agent(&subagent.slug)?;
+            let spec = ToolSpec {
+                name: subagent.tool_name(),
+                description: subagent.when.clone().unwrap_or_else(|| agent.description.clone()),
+                parameters: schema_of::<Delegation>(),
+                // Its steps are in the same ledger, so running it again only resumes it.
+                idempotent: true,
+                ..ToolSpec::default()
+            };
+            Some(Callable::Delegate(agent.clone(), spec))
+        })
+    }
+
+    pub async fn call_tools(&self, tools: &[Callable]) -> Result<Waiting, RunError> {
+        let Plan { events, work, mut waiting } =
+            self.claim.read(|session, run| self.plan(session, run, tools)).await?;
+        if !events.is_empty() {
+            self.claim.write(events).await?;
+        }
+        let calls = work.into_iter().map(|(at, callable, arguments, context)| match callable {
+            Callable::Tool(tool) => self.run_tool(at, tool.clone(), arguments, context),
+            Callable::Delegate(agent, _) => self.run_delegate(at, agent, arguments),
+        });
+        for unasked in join_all(calls).await {
+            if let Some(unasked) = unasked? {
+                waiting.get_or_insert_default().extend(unasked);
+            }
+        }
+        Ok(waiting)
+    }
+
+    fn plan<'t>(&self, session: &Session, run: &Run, tools: &'t [Callable]) -> Plan<'t> {
+        let (mut plan, mut budget) = (Plan::default(), self.budget(run));
+        for (at, call) in run.unanswered(&self.thread) {
+            let name = &call.asked.name;
+            let callable = tools.iter().find(|tool| tool.spec().name == *name);
+            let deciders = callable.and_then(|tool| self.deciders(tool.spec()));
+            let action = callable.map(Callable::spec).map_or_else(
+                || Action::Answer(no_such_tool(call, tools)),
+                |spec| {
+                    let needs_approval = spec.needs_approval || deciders.is_some();
+                    action(
+                        run,
+                        &run.steps(&self.thread)[at.step],
+                        call,
+                        spec,
+                        needs_approval,
+                        budget,
+                    )
+                },
+            );
+            budget.calls -= isize::from(call.started.is_none());
+            match action {
+                Action::Answer(result) => {
+                    plan.events.push(Event::ToolFinished { run: run.id.clone(), call: at, result })
+                }
+                Action::AwaitApproval => {
+                    let unasked =
+                        call.approval.is_none().then(|| (at, deciders.unwrap_or_default()));
+                    plan.waiting.get_or_insert_default().extend(unasked);
+                }
+                Action::Run(arguments) => {
+                    plan.events.push(Event::ToolStarted { run: run.id.clone(), call: at.clone() });
+                    let context = self.context(session, &at);
+                    plan.work.extend(callable.map(|callable| (at, callable, arguments, context)));
+                }
+            }
+        }
+        plan
+    }
+
+    /// The roles that decide on `tool`, if this agent or its caller wants it approved.
+    fn deciders(&self, tool: &ToolSpec) -> Option<Vec<String>> {
+        let rules = tool
+            .names()
+            .flat_map(|name| [self.agent, self.root].map(|agent| agent.approval.get(name)));
+        // A rule that names roles is the stricter one.
+        rules.flatten().min_by_key(|roles| roles.is_empty()).cloned()
+    }
+
+    fn context(&self, session: &Session, at: &CallRef) -> ToolContext {
+        let log = &self.claim.log;
+        let session_digest = digest(&[&log.path, &session.generation]);
+        ToolContext {
+            session_id: log.name.id.to_string(),
+            run_id: self.claim.run.clone(),
+            idempotency_key: digest(&[&session_digest, &self.claim.run, &at.to_string()]),
+            session_digest,
+        }
+    }
+
+    /// On a task of its own, which stores the result even if the run has lost its claim by then.
+    fn run_tool(
+        &self,
+        at: CallRef,
+        tool: Arc<dyn Tool>,
+        arguments: Map<String, Value>,
+        context: ToolContext,
+    ) -> BoxFuture<'_, Result<Waiting, RunError>> {
+        let (claim, deadline) = (self.claim.clone(), self.deadline);
+        let (own, root) = (self.agent.limits, self.root.limits);
+        let limit = own.tool_timeout.min(root.tool_timeout);
+        let task = self.runtime.tasks.spawn(async move {
+            let call = timeout_at(deadline, timeout(limit, tool.call(arguments, context)));
+            // With no result the call stays open, and a retry of the run deals with it.
+            let Some(Ok(result)) = claim.stop.run_until_cancelled(call).await else {
+                return Err(timed_out());
+            };
+            let late = |_| {
+                interrupted(format!("the tool gave no result within {} s", limit.as_secs_f64()))
+            };
+            let result = result.unwrap_or_else(late);
+            claim.write_result(&at, cut(result, own.max_tool_output_bytes)).await
+        });
+        task.map(|done| {
+            done.unwrap_or_else(|_| Err(Code::Internal.because("a tool call crashed")))
+                .map(|()| None)
+        })
+        .boxed()
+    }
+
+    fn run_delegate<'f>(
+        &'f self,
+        at: CallRef,
+        agent: &'f Agent,
+        arguments: Map<String, Value>,
+    ) -> BoxFuture<'f, Result<Waiting, RunError>> {
+        async move {
+            let task = match parse_arguments(arguments) {
+                Ok(Delegation { task }) => Some(task),
+                Err(refusal) => return self.claim.write_result(&at, refusal).await.map(|()| None),
+            };
+            let deadline = self.deadline.min(Instant::now() + agent.timeout);
+            let delegate = Worker { agent, thread: at.delegate_thread(), task, deadline, ..*self };
+            let result = match timeout_at(deadline, delegate.drive()).await.unwrap_or_else(|_| Err(timed_out())) {
+                Ok(Stop::AwaitsApproval(unasked)) => return Ok(Some(unasked)),
+                Ok(Stop::Finished(ending)) => {
+                    let answer = |_: &Session, run: &Run| run.steps(&delegate.thread).last().map(|step| step.text.clone());
+                    match self.claim.read(answer).await?.unwrap_or_default() {
+                        text if text.is_empty() && ending != Ending::Completed => {
+                            failed("the specialist reached a limit before it could answer.")
+                        }
+                        text => succeeded(text),
+                    }
+                }
+                Err(error) if matches!(error.code, Code::Storage | Code::Interrupted) => return Err(error),
+                Err(error) if Instant::now() >= self.deadline => return Err(error),
+                Err(error) => {
+                    tracing::warn!(agent = agent.slug, run = self.claim.run, "a delegate failed: {error}");
+                    let what = if error.code == Code::Timeout { "ran out of time" } else { "failed" };
+                    failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
+                }
+            };
+            self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes)).await.map(|()| None)
+        }
+        .boxed()
+    }
+}
+
+pub(super) fn timed_out() -> RunError {
+    Code::Timeout.because("the run did not finish within the agent's timeout")
+}
+
+fn no_such_tool(call: &Call, tools: &[Callable]) -> ToolResult {
+    if call.started.is_some() {
+        return ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME);
+    }
+    let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+    let choice = if names.is_empty() {
+        "There are no tools".into()
+    } else {
+        format!("The tools are: {}", names.join(", "))
+    };
+    failed(format!("there is no tool named {:?}. {choice}.", call.asked.name))
+}
+
+fn cut(mut result: ToolResult, limit: usize) -> ToolResult {
+    let length = result.text.len();
+    if length > limit {
+        let kept = result.text.floor_char_boundary(limit);
+        result.text = format!(
+            "{}\n[truncated: only the first {kept} of {length} bytes are shown]",
+            &result.text[..kept]
+        );
+    }
+    result
+}

@@ -1,0 +1,86 @@
+//! Why a run was refused or failed.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ModelError;
+use crate::session::{Ending, LogError};
+use crate::store::StoreError;
+
+/// The `code` of an error reply. The HTTP layer gives each its status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidInput,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    Busy,
+    Parked,
+    Closed,
+    AlreadyDecided,
+    NotRunning,
+    /// The run lost its session: its host stopped or fell silent, or the session was erased.
+    Interrupted,
+    TooLarge,
+    KeyReused,
+    RateLimited,
+    InvalidAnswer,
+    Internal,
+    NotImplemented,
+    Model,
+    Storage,
+    Setup,
+    Overloaded,
+    Timeout,
+}
+
+/// Its text is safe to show the caller.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text}")]
+pub struct RunError {
+    pub code: Code,
+    pub text: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Code {
+    pub fn because(self, text: impl Into<String>) -> RunError {
+        RunError { code: self, text: text.into(), retry_after: None }
+    }
+
+    pub fn word(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+impl From<&RunError> for Ending {
+    fn from(error: &RunError) -> Self {
+        Self::Failed { code: error.code.word(), error: error.text.clone() }
+    }
+}
+
+impl From<ModelError> for RunError {
+    fn from(error: ModelError) -> Self {
+        let (code, retry_after) = match error {
+            ModelError::SetUp(_) => (Code::Setup, None),
+            ModelError::RateLimited { retry_after } => (Code::RateLimited, retry_after),
+            ModelError::TooLong | ModelError::Failed(_) => (Code::Model, None),
+        };
+        Self { code, text: error.to_string(), retry_after }
+    }
+}
+
+impl From<LogError> for RunError {
+    fn from(error: LogError) -> Self {
+        Code::Storage.because(error.to_string())
+    }
+}
+
+impl From<StoreError> for RunError {
+    fn from(error: StoreError) -> Self {
+        LogError::from(error).into()
+    }
+}

@@ -1,0 +1,81 @@
+//! What an agent can call. Every kind of tool is a [`Tool`]; the [`Toolbox`] picks an agent's.
+
+mod context;
+mod rust;
+mod toolbox;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value};
+
+pub use context::ToolContext;
+pub use rust::{RustTool, ToolError};
+pub use toolbox::Toolbox;
+
+use crate::session::{Outcome, ToolResult};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    /// What its source calls it, where we had to show it under another name.
+    pub source_name: Option<String>,
+    pub description: String,
+    /// A JSON Schema of type `object`.
+    pub parameters: Value,
+    /// Safe to run again when a call's outcome is unknown.
+    pub idempotent: bool,
+    pub needs_approval: bool,
+}
+
+impl ToolSpec {
+    /// A guard on either name holds, so that renaming a tool cannot lift it.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.source_name)
+    }
+}
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &ToolSpec;
+
+    /// The future is dropped at the call's timeout or cancellation, and must not block its thread.
+    /// The result goes to the model, so it holds no secret and no traceback.
+    async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult;
+}
+
+pub fn succeeded(text: impl Into<String>) -> ToolResult {
+    ToolResult::new(Outcome::Succeeded, text)
+}
+
+/// `why` says what the model can correct.
+pub fn failed(why: impl std::fmt::Display) -> ToolResult {
+    ToolResult::new(Outcome::Failed, format!("Error: {why}"))
+}
+
+/// The call may have taken effect before `what` happened.
+pub fn interrupted(what: impl std::fmt::Display) -> ToolResult {
+    ToolResult::new(
+        Outcome::Unknown,
+        format!("Error: {what}. Its outcome is unknown: it may have taken effect."),
+    )
+}
+
+/// Reads a call's arguments, or tells the model which one is wrong.
+pub fn parse_arguments<T: serde::de::DeserializeOwned>(
+    arguments: Map<String, Value>,
+) -> Result<T, ToolResult> {
+    serde_path_to_error::deserialize(Value::Object(arguments))
+        .map_err(|error| failed(format!("invalid arguments: {error}")))
+}
+
+/// The schema of an argument type, without the keys that only describe the schema itself.
+pub fn schema_of<T: schemars::JsonSchema>() -> Value {
+    let settings =
+        schemars::generate::SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    for key in ["$schema", "title", "description"] {
+        schema.remove(key);
+    }
+    // The model APIs refuse an object schema without it.
+    schema.ensure_object().entry("properties").or_insert_with(|| Map::new().into());
+    schema.to_value()
+}

@@ -1,0 +1,135 @@
+//! Tools written in Rust, for a handler built on this library.
+
+use std::future::Future;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Tool, ToolContext, ToolSpec, failed, interrupted, parse_arguments, schema_of, succeeded,
+};
+use crate::session::ToolResult;
+
+/// Why a call failed. Any error converts with `?`, and is logged but not shown to the model.
+#[derive(Debug)]
+pub enum ToolError {
+    /// Something that the model can correct or pass on.
+    ForModel(String),
+    Internal(anyhow::Error),
+}
+
+impl ToolError {
+    pub fn for_model(text: impl Into<String>) -> Self {
+        Self::ForModel(text.into())
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::Internal(error.into())
+    }
+}
+
+type Body = dyn Fn(Map<String, Value>, ToolContext) -> BoxFuture<'static, ToolResult> + Send + Sync;
+
+/// An async function as a tool. Its argument type is the schema that the model is shown, doc
+/// comments included. A string result goes to the model as it is, and any other as JSON.
+#[derive(Clone)]
+pub struct RustTool {
+    spec: ToolSpec,
+    body: Arc<Body>,
+}
+
+impl RustTool {
+    pub fn new<A, R, F>(
+        name: &str,
+        description: &str,
+        body: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        Self::with_context(name, description, move |arguments, _| body(arguments))
+    }
+
+    /// As [`new`](Self::new), for a function that also takes the call's [`ToolContext`].
+    pub fn with_context<A, R, F>(
+        name: &str,
+        description: &str,
+        body: impl Fn(A, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        let (name, description) = (name.to_owned(), description.to_owned());
+        let spec = ToolSpec {
+            name: name.clone(),
+            description,
+            parameters: schema_of::<A>(),
+            ..ToolSpec::default()
+        };
+        let body = move |arguments, context| match parse_arguments(arguments) {
+            Ok(arguments) => {
+                let name = name.clone();
+                body(arguments, context).map(move |result| report(&name, result)).boxed()
+            }
+            Err(refusal) => std::future::ready(refusal).boxed(),
+        };
+        Self { spec, body: Arc::new(body) }
+    }
+
+    /// Marks the tool as safe to run again after a crash in the middle of a call.
+    pub fn idempotent(mut self) -> Self {
+        self.spec.idempotent = true;
+        self
+    }
+
+    /// Makes every call wait for approval, whichever agent makes it.
+    pub fn needs_approval(mut self) -> Self {
+        self.spec.needs_approval = true;
+        self
+    }
+}
+
+fn report(tool: &str, result: Result<impl Serialize, ToolError>) -> ToolResult {
+    match result.and_then(|value| Ok(serde_json::to_value(value)?)) {
+        Ok(Value::String(text)) => succeeded(text),
+        Ok(Value::Null) => succeeded(""),
+        Ok(value) => succeeded(value.to_string()),
+        Err(ToolError::ForModel(why)) => failed(why),
+        Err(ToolError::Internal(error)) => {
+            tracing::error!(tool, cause = ?format!("{error:#}"), "a tool failed");
+            failed("the tool failed. The cause is in the app's log.")
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for RustTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// On a thread of its own: a tool that blocks must stop neither other runs nor a heartbeat.
+    async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
+        let (body, runtime, stop) =
+            (self.body.clone(), tokio::runtime::Handle::current(), CancellationToken::new());
+        let _stop_on_drop = stop.clone().drop_guard();
+        let call = move || {
+            runtime.block_on(stop.run_until_cancelled(async { body(arguments, context).await }))
+        };
+        let result = tokio::task::spawn_blocking(call).await.ok().flatten();
+        result.unwrap_or_else(|| interrupted("the tool crashed"))
+    }
+}

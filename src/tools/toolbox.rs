@@ -1,0 +1,59 @@
+//! All the tools of an app, and the share of each agent.
+
+use std::sync::Arc;
+
+use super::Tool;
+use crate::app::{Agent, App, Subagent};
+use crate::azure::Identities;
+
+pub struct Toolbox {
+    app: Arc<App>,
+    identities: Arc<Identities>,
+    rust: Vec<Arc<dyn Tool>>,
+}
+
+/// What one agent has for one run.
+#[derive(Default)]
+pub struct Toolset {
+    pub tools: Vec<Arc<dyn Tool>>,
+    /// To follow the agent's instructions.
+    pub guidance: String,
+}
+
+impl Toolbox {
+    /// Starts no process and uses no network.
+    pub fn new(app: Arc<App>, identities: Arc<Identities>, rust: Vec<Arc<dyn Tool>>) -> Self {
+        Self { app, identities, rust }
+    }
+
+    /// The names of the agent's tools, as far as they are known without the network.
+    pub fn names(&self, agent: &Agent) -> Vec<String> {
+        let local = self.local(agent).into_iter().map(|tool| tool.spec().name.clone());
+        local.chain(agent.subagents.iter().map(Subagent::tool_name)).collect()
+    }
+
+    /// An `unattended` run has no user to tell of a missing tool, and will be redelivered.
+    /// The error is safe to show the caller.
+    pub async fn for_agent(&self, agent: &Agent, _unattended: bool) -> Result<Toolset, String> {
+        Ok(Toolset { tools: self.local(agent), guidance: String::new() })
+    }
+
+    /// The agent's tools but for those of MCP servers.
+    fn local(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
+        let mut tools = self.own(agent);
+        tools.extend(self.system(agent));
+        tools
+    }
+
+    /// The tools that the app's author wrote, less those that the agent excludes.
+    fn own(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
+        let Some(filter) = &agent.tools else { return Vec::new() };
+        let all = self.rust.iter();
+        all.filter(|tool| !filter.exclude.contains_key(&tool.spec().name)).cloned().collect()
+    }
+
+    /// The tools that we provide.
+    fn system(&self, _agent: &Agent) -> Vec<Arc<dyn Tool>> {
+        Vec::new()
+    }
+}
