@@ -145,3 +145,9 @@ pub enum TeamPattern {
     GroupChat,
     Handoff,
 }
+
+impl Subagent {
+    pub fn tool_name(&self) -> String {
+        format!("delegate_{}", self.slug)
+    }
+}

@@ -18,7 +18,7 @@ mod tests;
 mod text;
 mod trigger;
 mod variables;
-mod wording;
+pub mod wording;
 
 use std::path::PathBuf;
 use std::sync::Arc;

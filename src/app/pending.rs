@@ -24,7 +24,6 @@ type FirstUse = fn(&App) -> Option<Place>;
 const KEYS: &[(&str, Effect, UsesKey)] = &[
     ("system_tools.dynamic_sessions_code_interpreter", Ignored, |a| a.sandbox.is_some()),
     ("system_tools.web_request", Ignored, |a| a.web_request.is_some()),
-    ("subagents", Ignored, |a| !a.subagents.is_empty()),
     ("builtin_endpoints.debug_chat_ui", Ignored, |a| a.endpoints.chat_page),
     ("background", Ignored, |a| a.background),
     ("show_model", Ignored, |a| !a.show_model.is_empty()),

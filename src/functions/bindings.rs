@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{conflicts, event_binding};
 use crate::app::{Agent, App, AuthLevel, Place, Problem, Trigger};
-use crate::http::routes::{Endpoint, Route, routes, split_auth_warning};
+use crate::http::routes::{Endpoint, Route, routes};
 
 /// Marks a `function.json` as ours to overwrite and remove.
 const GENERATOR: &str = "agenthost";
@@ -51,7 +51,6 @@ pub fn functions(app: &App) -> (Vec<Function>, Vec<Problem>) {
             let name = format!("agent_{}_builtin_mcp", agent.slug);
             add(name, FunctionKind::Mcp, json!([mcp_binding(agent)]));
         }
-        problems.extend(split_auth_warning(agent));
     }
     functions.sort_by_cached_key(|function| name_key(&function.name));
     let functions = conflicts::keep_sound(functions, &app.route_prefix, &mut problems);
@@ -97,7 +96,7 @@ pub(super) fn is_generated(definition: &Value) -> bool {
 }
 
 /// The template that the host matches a path against.
-pub(super) fn with_prefix(prefix: &str, route: &str) -> String {
+pub fn with_prefix(prefix: &str, route: &str) -> String {
     if prefix.is_empty() { route.to_owned() } else { format!("{prefix}/{route}") }
 }
 
@@ -118,10 +117,13 @@ fn http_bindings(route: &Route) -> Value {
     ])
 }
 
+/// Describes the one argument of an agent's MCP tool.
+pub const MCP_PROMPT: &str = "The request for the agent.";
+
 fn mcp_binding(agent: &Agent) -> Value {
     let properties = json!([{
         "propertyName": "prompt", "propertyType": "string",
-        "description": "The request for the agent.", "isRequired": true, "isArray": false,
+        "description": MCP_PROMPT, "isRequired": true, "isArray": false,
     }]);
     json!({
         "type": "mcpToolTrigger", "direction": "in", "name": MCP_DATA, "dataType": "string",

@@ -4,6 +4,7 @@ pub mod bindings;
 mod conflicts;
 pub mod envelope;
 mod event_binding;
+pub mod handler;
 mod host_config;
 pub mod host_json;
 mod identity;

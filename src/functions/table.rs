@@ -10,7 +10,7 @@ use super::event_binding::property;
 use super::host_config::{HostConfig, function_folders};
 use crate::app::App;
 use crate::http::routes::Route;
-use crate::http::template::{DecodedPath, Template};
+use crate::http::template::{DecodedPath, RouteValues, Template};
 
 #[derive(Debug)]
 pub struct Table {
@@ -22,7 +22,7 @@ pub struct Table {
 #[derive(Debug)]
 pub enum Found<'a> {
     /// With the route values.
-    Function(&'a Function, Vec<(String, String)>),
+    Function(&'a Function, RouteValues),
     /// The name of a function whose `function.json` is not the one that the app needs.
     Stale(&'a str),
     Nothing,
@@ -108,7 +108,7 @@ impl Table {
         let found = self.entries.iter().find_map(|entry| {
             let http = entry.http.as_ref().filter(|http| http.takes(method))?;
             let values = match &http.template {
-                Some(template) => template.matches_decoded(&path)?,
+                Some(template) => template.matches(&path)?,
                 None => Vec::new(),
             };
             Some(entry.found(values))
@@ -170,7 +170,7 @@ impl Entry {
         }
     }
 
-    fn found(&self, values: Vec<(String, String)>) -> Found<'_> {
+    fn found(&self, values: RouteValues) -> Found<'_> {
         match &self.state {
             State::Current(function) => Found::Function(function, values),
             State::Stale => Found::Stale(&self.name),

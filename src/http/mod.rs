@@ -1,2 +1,64 @@
+//! An agent's HTTP API. Whoever calls [`serve`] has already matched the route and checked its key.
+
+mod caller;
+mod chat;
+mod error;
+mod feed;
+mod incoming;
+pub mod reply;
 pub mod routes;
+mod stream_events;
 pub mod template;
+mod trigger;
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+
+pub use incoming::read_body;
+
+use crate::app::Agent;
+use crate::run::{Code, RunError, Runtime};
+use incoming::{Incoming, SESSION_HEADER, session_header};
+use routes::{Endpoint, Route};
+use template::RouteValues;
+
+pub async fn serve(
+    runtime: &Arc<Runtime>,
+    agent: &Arc<Agent>,
+    route: &Route,
+    route_values: RouteValues,
+    request: Request,
+) -> Response {
+    let session = session_header(request.headers()).ok().flatten();
+    let answer = async {
+        let incoming = Incoming::read(runtime, agent, route, route_values, request).await?;
+        dispatch(route.endpoint, &incoming).await
+    };
+    let mut response = match (answer.await, route.endpoint) {
+        (Ok(response), _) => response,
+        (Err(error), Endpoint::ChatStream) => feed::refusal(session.as_ref(), &error),
+        (Err(error), _) => error.into_response(),
+    };
+    if let Some(id) = session.and_then(|id| id.as_str().try_into().ok()) {
+        response.headers_mut().insert(SESSION_HEADER, id);
+    }
+    response
+}
+
+async fn dispatch(endpoint: Endpoint, incoming: &Incoming<'_>) -> Result<Response, RunError> {
+    match endpoint {
+        Endpoint::Chat => chat::chat(incoming).await,
+        Endpoint::ChatStream => chat::stream(incoming).await,
+        Endpoint::History => chat::history(incoming).await,
+        Endpoint::Trigger => trigger::run(incoming).await,
+        Endpoint::ChatPage
+        | Endpoint::Sessions
+        | Endpoint::Approvals
+        | Endpoint::WorkflowList
+        | Endpoint::WorkflowStatus
+        | Endpoint::Workflow
+        | Endpoint::Ops => Err(Code::NotImplemented.because("this route is not supported yet")),
+    }
+}

@@ -1,6 +1,6 @@
 //! The HTTP routes of an agent, each of which becomes one function of the host.
 
-use crate::app::{Agent, Auth, HttpTrigger, Problem, Trigger};
+use crate::app::{Agent, Auth, HttpTrigger, Trigger};
 
 /// Ends the name of a function that serves a built-in route under the agent's alias.
 const ALIAS_SUFFIX: &str = "_alias";
@@ -88,21 +88,6 @@ pub fn routes(agent: &Agent) -> Vec<Route> {
         }
     }
     routes
-}
-
-/// The session routes can have one auth only, so callers of the trigger may be shut out of them.
-pub fn split_auth_warning(agent: &Agent) -> Option<Problem> {
-    let trigger = http_trigger(agent)?;
-    (agent.endpoints.chat_api && trigger.auth != agent.endpoints.auth).then(|| {
-        trigger.place.warning(
-            format!(
-                "the http_trigger and chat_api differ in auth; the session and approval routes \
-                 under agents/{}/ use that of chat_api",
-                agent.slug
-            ),
-            "give both the same http_auth if callers of the trigger need those routes",
-        )
-    })
 }
 
 fn http_trigger(agent: &Agent) -> Option<&HttpTrigger> {

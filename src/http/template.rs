@@ -14,6 +14,9 @@ use std::borrow::Cow;
 use constraint::Constraint;
 use percent_encoding::percent_decode_str;
 
+/// Each parameter's name and value.
+pub type RouteValues = Vec<(String, String)>;
+
 #[derive(Clone, Debug)]
 pub struct Template {
     /// One for each path segment, up to the catch-all.
@@ -64,12 +67,8 @@ type Visit<'v> = &'v mut dyn FnMut(&Parameter, &str) -> bool;
 impl Template {
     /// The route values, in the template's order. An absent optional one is left out, and an
     /// absent catch-all is empty.
-    pub fn matches(&self, raw_path: &str) -> Option<Vec<(String, String)>> {
-        self.matches_decoded(&DecodedPath::new(raw_path))
-    }
-
-    /// For trying many templates on one path. A miss allocates nothing.
-    pub fn matches_decoded(&self, path: &DecodedPath) -> Option<Vec<(String, String)>> {
+    /// A miss allocates nothing.
+    pub fn matches(&self, path: &DecodedPath) -> Option<RouteValues> {
         if !self.walk(&path.0, &mut Parameter::accepts) {
             return None;
         }

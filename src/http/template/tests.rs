@@ -1,11 +1,11 @@
-use super::Template;
+use super::{DecodedPath, Template};
 
 fn parse(text: &str) -> Template {
     Template::parse(text).unwrap()
 }
 
 fn values(template: &str, path: &str) -> Option<String> {
-    let values = parse(template).matches(path)?;
+    let values = parse(template).matches(&DecodedPath::new(path))?;
     Some(Vec::from_iter(values.iter().map(|(name, value)| format!("{name}={value}"))).join(" "))
 }
 
@@ -85,8 +85,9 @@ fn each_constraint_takes_its_own_values() {
     for (constraint, good, bad) in cases {
         let template = parse(&format!("{{x:{constraint}}}"));
         let taken = [good, bad].concat().into_iter();
-        let taken: Vec<_> =
-            taken.filter(|v| template.matches(&format!("/{v}")).is_some()).collect();
+        let taken: Vec<_> = taken
+            .filter(|v| template.matches(&DecodedPath::new(&format!("/{v}"))).is_some())
+            .collect();
         assert_eq!(taken, good, "{constraint}");
     }
 }
@@ -159,9 +160,9 @@ fn what_is_said_of_two_templates_holds_on_every_path() {
             [rng.u8(1..4), rng.u8(1..4)].map(|n| any_text(&mut rng, &segments, n).join("/"));
         let (Ok(first), Ok(second)) = (Template::parse(&a), Template::parse(&b)) else { continue };
         let loose = Template::parse_unconstrained(&b).unwrap();
-        for path in paths.iter().filter(|path| second.matches(path).is_some()) {
-            assert!(loose.matches(path).is_some(), "{b} on {path}");
-            match first.matches(path) {
+        for path in paths.iter().filter(|path| second.matches(&DecodedPath::new(path)).is_some()) {
+            assert!(loose.matches(&DecodedPath::new(path)).is_some(), "{b} on {path}");
+            match first.matches(&DecodedPath::new(path)) {
                 Some(_) => assert!(first.overlaps(&second), "{a} and {b} on {path}"),
                 None => assert!(!first.covers(&second), "{a} and {b} on {path}"),
             }
@@ -181,7 +182,7 @@ fn any_template_matches_a_path_and_its_upper_case_alike() {
             continue;
         };
         let path = any_text(&mut rng, &["a", "é", ".", "/", "%", "%2f", "%ff"], letters).concat();
-        let matches = |path: &str| template.matches(&format!("/{path}")).is_some();
+        let matches = |path: &str| template.matches(&DecodedPath::new(path)).is_some();
         assert_eq!(matches(&path), matches(&path.to_uppercase()), "{template:?} on {path}");
         matched += usize::from(matches(&path));
     }

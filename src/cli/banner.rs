@@ -1,0 +1,131 @@
+//! What `dev` prints at its start: where each agent answers, and a line to try.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::net::SocketAddr;
+
+use clap::builder::styling::{AnsiColor, Style};
+
+use crate::app::{Agent, AuthLevel, Trigger};
+use crate::dev::{ADMIN_PATH, MCP_PATH};
+use crate::functions::bindings::{Function, FunctionKind, with_prefix};
+use crate::functions::handler::Handler;
+use crate::http::routes::Endpoint;
+use crate::store::Location;
+
+pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr, has_key: bool) {
+    let runtime = &handler.runtime;
+    let sessions = match location {
+        Location::Folder(folder) => format!("files in {}", folder.display()),
+        Location::Account { container, .. } => {
+            format!("the blob container {container} of AzureWebJobsStorage")
+        }
+    };
+    let site =
+        Site { base: format!("http://{address}"), prefix: &runtime.app.route_prefix, has_key };
+    let mut lines = vec![
+        format!("{} is listening on {}", strong("agenthost dev"), site.base),
+        format!("  model     {}", runtime.model.describe()),
+        format!("  sessions  {sessions}"),
+    ];
+    for agent in &runtime.app.agents {
+        let own = handler.table.functions().filter(|function| function.agent.slug == agent.slug);
+        let mut entries: Vec<_> = own.filter_map(|function| site.entry(function)).collect();
+        entries.sort_by_key(|entry| entry.curl.is_none());
+        lines.push(format!("\n{} ({})", strong(&agent.slug), agent.place.file.display()));
+        lines.extend(entries.iter().map(|entry| format!("  {:<6}{}", entry.verb, entry.address)));
+        lines.extend(
+            entries
+                .iter()
+                .find_map(|entry| Some(format!("  {:<6}{}", "try", entry.curl.as_ref()?))),
+        );
+        if entries.is_empty() {
+            lines.push("  has no trigger or endpoint of its own".into());
+        }
+    }
+    _ = writeln!(anstream::stdout(), "{}\n", lines.join("\n"));
+}
+
+struct Site<'a> {
+    base: String,
+    prefix: &'a str,
+    has_key: bool,
+}
+
+struct Entry {
+    verb: String,
+    address: String,
+    curl: Option<String>,
+}
+
+impl Site<'_> {
+    fn entry(&self, function: &Function) -> Option<Entry> {
+        let route = match &function.kind {
+            FunctionKind::Http(route) if route.twin_of().is_none() => route,
+            FunctionKind::Http(_) => return None,
+            FunctionKind::Mcp => {
+                let address = format!("{}{MCP_PATH} (tool {})", self.base, function.agent.slug);
+                return Some(Entry { verb: "MCP".into(), address, curl: None });
+            }
+            FunctionKind::Event => {
+                let url = format!("{}{ADMIN_PATH}{}", self.base, function.name);
+                let curl = self.curl("POST", &url, r#"{"input": "hello"}"#, AuthLevel::Admin);
+                let address =
+                    format!("{url} (fires its {} by hand)", trigger_name(&function.agent));
+                return Some(Entry { verb: "POST".into(), address, curl: Some(curl) });
+            }
+        };
+        let url = format!(
+            "{}/{}",
+            self.base,
+            with_prefix(self.prefix, &route.route).trim_start_matches('/')
+        );
+        let method = route.methods.first().map_or("POST", String::as_str);
+        let curl = match route.endpoint {
+            Endpoint::Chat => {
+                Some(self.curl(method, &url, r#"{"prompt": "Hello"}"#, route.auth.level()))
+            }
+            Endpoint::Trigger => Some(self.curl(method, &url, "{}", route.auth.level())),
+            Endpoint::ChatStream | Endpoint::History => None,
+            _ => return None,
+        };
+        Some(Entry { verb: format!("{} ", route.methods.join(",")), address: url, curl })
+    }
+
+    fn curl(&self, method: &str, url: &str, body: &str, level: AuthLevel) -> String {
+        let key = if self.has_key && level != AuthLevel::Anonymous {
+            " -H \"x-functions-key: $KEY\""
+        } else {
+            ""
+        };
+        let is_plain =
+            url.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":/._-".contains(&byte));
+        let url = if is_plain { url.to_owned() } else { format!("'{}'", url.replace('\'', "%27")) };
+        match method {
+            "GET" => format!("curl {url}{key}"),
+            "POST" => format!("curl {url}{key} -d '{body}'"),
+            method => format!("curl -X {method} {url}{key} -d '{body}'"),
+        }
+    }
+}
+
+fn trigger_name(agent: &Agent) -> &'static str {
+    match &agent.trigger {
+        Some(Trigger::Event(trigger)) => trigger.kind.name,
+        _ => "trigger",
+    }
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn strong(text: impl Display) -> String {
+    let style = Style::new().bold();
+    format!("{style}{text}{style:#}")
+}
+
+pub(super) fn alarming(text: &str) -> String {
+    let style = AnsiColor::Red.on_default().bold();
+    format!("{style}{text}{style:#}")
+}

@@ -1,0 +1,75 @@
+//! `check`: every problem of the app at once.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::banner::count;
+use super::project::Project;
+use crate::app::{Agent, ModelName, Problem};
+
+pub(super) async fn run(project: Project, as_json: bool) -> anyhow::Result<ExitCode> {
+    let report = if as_json {
+        format!("{:#}", report(&project))
+    } else {
+        let rendered =
+            project.problems.iter().map(|problem| problem.render(&project.app.root) + "\n\n");
+        rendered.collect::<String>() + &summary(&project)
+    };
+    // A reader such as `head` may close the pipe early.
+    _ = writeln!(anstream::stdout(), "{report}");
+    Ok(if project.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn summary(project: &Project) -> String {
+    let errors = project.problems.iter().filter(|problem| problem.is_error()).count();
+    format!(
+        "{}, {}: {}, {}",
+        count(project.app.agents.len(), "agent"),
+        count(project.functions.len(), "function"),
+        count(errors, "error"),
+        count(project.problems.len() - errors, "warning"),
+    )
+}
+
+fn report(project: &Project) -> Value {
+    let functions = project
+        .functions
+        .iter()
+        .map(|function| (function.name.clone(), function.definition.clone()));
+    json!({
+        "agents": project.app.agents.iter().map(|each| agent(project, each)).collect::<Value>(),
+        "functions": functions.collect::<serde_json::Map<_, _>>(),
+        "problems": project.problems.iter().map(problem).collect::<Value>(),
+    })
+}
+
+fn agent(project: &Project, agent: &Agent) -> Value {
+    json!({
+        "slug": agent.slug,
+        "file": slashed(&agent.place.file),
+        "name": agent.name,
+        "description": agent.description,
+        "model": agent.model.as_ref().map(|(ModelName::Named(name) | ModelName::Unset(name))| name),
+        "timeout": agent.timeout.as_secs_f64(),
+        "instructions": agent.instructions,
+        "tools": project.tools.names(agent),
+        "skills": agent.skills.iter().map(|skill| skill.name.as_str()).collect::<Value>(),
+    })
+}
+
+fn problem(problem: &Problem) -> Value {
+    json!({
+        "severity": if problem.is_error() { "error" } else { "warning" },
+        "file": slashed(&problem.place.file),
+        "line": problem.place.line,
+        "message": format!("{}; {}", problem.message, problem.fix),
+        "fix": problem.fix,
+    })
+}
+
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}

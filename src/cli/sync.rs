@@ -1,0 +1,27 @@
+//! `sync`: makes the app's folder one that the Functions host can run.
+
+use std::process::ExitCode;
+
+use anstream::println;
+use anyhow::{Context, ensure};
+
+use super::banner::count;
+use super::project::Project;
+use crate::functions::sync::sync;
+
+pub(super) async fn run(project: Project) -> anyhow::Result<ExitCode> {
+    project.print_problems();
+    ensure!(!project.has_errors(), "the app has errors, so nothing was written");
+    let binary = std::env::current_exe().context("cannot find the running binary")?;
+    let report = sync(&project.app, &project.functions, &binary)?;
+    for (verb, paths) in [("wrote", &report.written), ("removed", &report.removed)] {
+        paths.iter().for_each(|path| println!("{verb} {}", path.display()));
+    }
+    report.notes.iter().for_each(|note| println!("note: {note}"));
+    println!(
+        "{} ready for `func start` in {}",
+        count(project.functions.len(), "function"),
+        project.app.root.display()
+    );
+    Ok(ExitCode::SUCCESS)
+}

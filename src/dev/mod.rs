@@ -1,0 +1,89 @@
+//! The local stand-in for the Functions host. It drives the same bindings and handler as Azure does.
+
+mod gate;
+mod mcp;
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use mcp::MCP_PATH;
+
+use crate::app::AuthLevel;
+use crate::functions::bindings::FunctionKind;
+use crate::functions::envelope::Envelope;
+use crate::functions::handler::Handler;
+use crate::http::read_body;
+use crate::run::{Code, RunError};
+use gate::Gate;
+
+pub const ADMIN_PATH: &str = "/admin/functions/";
+const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
+
+pub struct DevHost {
+    handler: Arc<Handler>,
+    gate: Gate,
+    mcp: mcp::Endpoint,
+}
+
+impl DevHost {
+    pub fn new(handler: Arc<Handler>, key: Option<String>) -> Self {
+        Self { mcp: mcp::Endpoint::new(handler.clone()), handler, gate: Gate { key } }
+    }
+
+    pub async fn serve(&self, request: Request) -> Result<Response, RunError> {
+        gate::refuse_other_sites(request.headers())?;
+        let path = request.uri().path().trim_end_matches('/').to_ascii_lowercase();
+        if path == MCP_PATH {
+            self.gate.check_key(AuthLevel::Function, &request)?;
+            Ok(self.mcp.serve(request).await)
+        } else if let Some(name) = path.strip_prefix(ADMIN_PATH) {
+            self.gate.check_key(AuthLevel::Admin, &request)?;
+            self.fire(name, request).await
+        } else {
+            self.handler
+                .serve_http(request, |level, request| self.gate.check_key(level, request))
+                .await
+        }
+    }
+
+    /// Answers 202 at once, as the host does; the outcome goes to the log.
+    async fn fire(&self, name: &str, request: Request) -> Result<Response, RunError> {
+        #[derive(Default, Deserialize)]
+        struct Manual {
+            #[serde(default, alias = "Input")]
+            input: Value,
+        }
+        let function = self.handler.function(name)?;
+        if request.method() != Method::POST {
+            return Err(Code::MethodNotAllowed.because("a function is fired with POST"));
+        }
+        if !matches!(function.kind, FunctionKind::Event) {
+            return Err(Code::InvalidInput
+                .because("this is an HTTP or MCP function: call it at its own address"));
+        }
+        let body = read_body(request.into_body(), MAX_INPUT_BYTES).await?;
+        let manual = if body.trim_ascii().is_empty() {
+            Ok(Manual::default())
+        } else {
+            serde_json::from_slice(&body)
+        };
+        let manual = manual.map_err(|error| {
+            Code::InvalidInput.because(format!("the body must be {{\"input\": \"...\"}}: {error}"))
+        })?;
+        let input = match manual.input {
+            Value::Null => None,
+            Value::String(text) => Some(text),
+            other => Some(other.to_string()),
+        };
+        let (handler, function) = (self.handler.clone(), function.clone());
+        tokio::spawn(async move {
+            handler.invoke(&function, Ok(Envelope::manual(&function, input.as_deref()))).await
+        });
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
+}

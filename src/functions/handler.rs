@@ -1,0 +1,194 @@
+//! The custom handler: what the Functions host sends, turned into HTTP calls and runs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::Request;
+use axum::http::{HeaderMap, Method};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use super::bindings::{Function, FunctionKind};
+use super::envelope::Envelope;
+use super::payload::{self, Delivery, McpCall};
+use super::table::{Found, Table};
+use crate::app::{Agent, AuthLevel};
+use crate::http::reply::chat_reply;
+use crate::http::template::RouteValues;
+use crate::http::{self, read_body};
+use crate::run::{Code, RunError, Runtime, Turn, Want};
+use crate::session::{self, Owner, RetryKey, Run, SessionId, SessionName, digest};
+
+/// A blob trigger's envelope holds the whole blob, as base64.
+const MAX_ENVELOPE_BYTES: usize = 512 * 1024 * 1024;
+
+pub struct Handler {
+    pub runtime: Arc<Runtime>,
+    pub table: Table,
+}
+
+impl Handler {
+    /// A request from the host. It is sorted before it is routed: an outside caller can have any
+    /// path proxied to us, and must not get a forged envelope taken for the host's own.
+    pub async fn serve_host(&self, request: Request) -> Result<Response, RunError> {
+        if is_proxied(request.headers()) {
+            return self.serve_http(request, |_, _| Ok(())).await;
+        }
+        let (parts, body) = request.into_parts();
+        match (parts.method, parts.uri.path().trim_start_matches('/')) {
+            (Method::GET, "") => Ok("agenthost".into_response()),
+            (Method::POST, name) => {
+                let function = self.function(name)?;
+                let envelope = Envelope::parse(&read_body(body, MAX_ENVELOPE_BYTES).await?);
+                Ok(Json(self.invoke(function, envelope).await?).into_response())
+            }
+            _ => Err(Code::NotFound.because(
+                "HTTP routes answer only through the Functions host; or use `agenthost dev`",
+            )),
+        }
+    }
+
+    /// `check_key` does the host's part, where there is no host.
+    pub async fn serve_http(
+        &self,
+        request: Request,
+        check_key: impl FnOnce(AuthLevel, &Request) -> Result<(), RunError>,
+    ) -> Result<Response, RunError> {
+        let (function, values) =
+            current(self.table.route(request.method().as_str(), request.uri().path()))?;
+        let route = function.route().ok_or_else(not_found)?;
+        check_key(route.auth.level(), &request)?;
+        Ok(http::serve(&self.runtime, &function.agent, route, values, request).await)
+    }
+
+    pub fn function(&self, name: &str) -> Result<&Function, RunError> {
+        current(self.table.named(name)).map(|(function, _)| function)
+    }
+
+    /// The host's reply to an invocation. It discards the text of an error, so that is logged here.
+    pub async fn invoke(
+        &self,
+        function: &Function,
+        envelope: Result<Envelope, String>,
+    ) -> Result<Value, RunError> {
+        let unreadable = |why| Code::InvalidInput.because(why);
+        let result = async {
+            let envelope = envelope.map_err(unreadable)?;
+            match &function.kind {
+                FunctionKind::Event | FunctionKind::Http(_) => {
+                    let delivery = payload::delivery(function, &envelope).map_err(unreadable)?;
+                    drop(envelope);
+                    self.deliver(&function.agent, delivery)
+                        .await
+                        .map(|()| json!({"Outputs": {}, "Logs": []}))
+                }
+                FunctionKind::Mcp => {
+                    let reply =
+                        self.answer_mcp(&function.agent, payload::mcp_call(&envelope)).await;
+                    Ok(json!({"Outputs": {}, "Logs": [], "ReturnValue": reply.to_string()}))
+                }
+            }
+        };
+        result.await.inspect_err(|error| {
+            tracing::error!(function = function.name, "invocation failed: {error}")
+        })
+    }
+
+    /// A redelivery comes to the same session, and there finds its run by the same key.
+    async fn deliver(
+        &self,
+        agent: &Arc<Agent>,
+        Delivery { prompt, identity }: Delivery,
+    ) -> Result<(), RunError> {
+        let id = identity
+            .as_deref()
+            .map_or_else(SessionId::random, |identity| SessionId::derived(&[identity]));
+        let key =
+            identity.map(|identity| RetryKey { id: digest(&[identity]), body: String::new() });
+        let run = self.run(agent, Owner::Trigger, &id, session::Request { prompt, key }).await?;
+        if agent.logger {
+            let reply = chat_reply(&id, &run);
+            let failures =
+                run.calls().filter(|call| call.result().is_some_and(|result| !result.succeeded()));
+            let sensitive = |key: &str| {
+                self.runtime
+                    .app
+                    .settings
+                    .is_on("ENABLE_SENSITIVE_DATA")
+                    .then(|| reply[key].to_string())
+            };
+            tracing::info!(
+                agent = agent.slug,
+                session_id = id.as_str(),
+                status = reply["status"].as_str(),
+                response_bytes = run.response().len(),
+                tool_call_count = run.calls().count(),
+                tool_error_count = failures.count(),
+                response = sensitive("response").map(tracing::field::display),
+                tool_calls = sensitive("tool_calls").map(tracing::field::display),
+                "trigger handled"
+            );
+        }
+        Ok(())
+    }
+
+    /// A failure is an ordinary result: for a failed invocation, the host would drop our message.
+    async fn answer_mcp(&self, agent: &Arc<Agent>, call: Result<McpCall, String>) -> Value {
+        let failure = |error: RunError, id: Option<&SessionId>| json!({"error": error.text, "code": error.code, "session_id": id});
+        let McpCall { prompt, session } = match call {
+            Ok(call) => call,
+            Err(why) => return failure(Code::InvalidInput.because(why), None),
+        };
+        let id = session.map_or_else(SessionId::random, |text| {
+            SessionId::try_from(text.clone())
+                .unwrap_or_else(|_| SessionId::derived(&["mcp", &text]))
+        });
+        match self.run(agent, Owner::Mcp, &id, session::Request { prompt, key: None }).await {
+            Ok(run) => chat_reply(&id, &run),
+            Err(error) => failure(error, Some(&id)),
+        }
+    }
+
+    async fn run(
+        &self,
+        agent: &Arc<Agent>,
+        owner: Owner,
+        id: &SessionId,
+        request: session::Request,
+    ) -> Result<Run, RunError> {
+        let session = SessionName { agent: agent.slug.clone(), owner, id: id.clone() };
+        self.runtime
+            .run(Turn {
+                agent: agent.clone(),
+                session,
+                want: Want::Prompt(request),
+                observer: None,
+            })
+            .await
+    }
+}
+
+/// The host's proxy always sets these and its envelopes never do. A caller cannot remove them.
+fn is_proxied(headers: &HeaderMap) -> bool {
+    headers
+        .keys()
+        .any(|name| name == "x-ms-invocation-id" || name.as_str().starts_with("x-forwarded-"))
+}
+
+fn current(found: Found<'_>) -> Result<(&Function, RouteValues), RunError> {
+    match found {
+        Found::Function(function, values) => Ok((function, values)),
+        Found::Nothing => Err(not_found()),
+        Found::Stale(name) => {
+            let text = format!(
+                "{name}/function.json does not match the app: run `agenthost check`, then `agenthost sync`, and restart"
+            );
+            tracing::error!("{text}");
+            Err(Code::Setup.because(text))
+        }
+    }
+}
+
+fn not_found() -> RunError {
+    Code::NotFound.because("no function answers this method and path")
+}

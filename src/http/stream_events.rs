@@ -1,0 +1,122 @@
+//! A run as server-sent events. A live stream and a replay derive theirs from the same log.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::reply;
+use crate::model::Fragment;
+use crate::run::RunError;
+use crate::session::{Ending, EventId, Run, RunState, SessionId};
+
+/// The stream events of what `run` has stored after the event `after`, in order. Of its next
+/// step's text, the first `streamed` bytes have been sent already.
+pub(super) fn stored(
+    session: &SessionId,
+    run: &Run,
+    after: EventId,
+    mut streamed: usize,
+) -> Vec<(EventId, Value)> {
+    let mut events = Vec::new();
+    if run.first_event > after {
+        events.push((
+            run.first_event,
+            json!({"type": "session", "session_id": session, "run_id": run.id}),
+        ));
+    }
+    for step in &run.main.steps {
+        if step.event > after {
+            let unsent =
+                step.text.get(std::mem::take(&mut streamed)..).filter(|text| !text.is_empty());
+            events
+                .extend(unsent.map(|text| (step.event, json!({"type": "delta", "content": text}))));
+        }
+        for call in &step.calls {
+            // A call that was never run starts and ends with its result.
+            let started = call.started.or(call.finished.as_ref().map(|(id, _)| *id));
+            events.extend(started.filter(|id| *id > after).map(|id| (id, reply::tool_start(call))));
+            if let Some((id, result)) = call.finished.as_ref().filter(|(id, _)| *id > after) {
+                let (call_id, name) = (&call.asked.id, &call.asked.name);
+                let (text, success) = (&result.text, result.succeeded());
+                let end = json!({"type": "tool_end", "tool_call_id": call_id, "tool_name": name, "result": text, "success": success});
+                events.push((*id, end));
+            }
+        }
+    }
+    for (id, mut approval) in reply::approvals(run).filter(|(id, _)| *id > after) {
+        approval["type"] = "approval_request".into();
+        events.push((id, approval));
+    }
+    if run.is_at_rest() && run.state_event > after {
+        events.push((run.state_event, last(run)));
+    }
+    events.sort_by_key(|(id, _)| *id);
+    events
+}
+
+fn last(run: &Run) -> Value {
+    match &run.state {
+        RunState::Ended(Ending::Failed { code, error }) => {
+            json!({"type": "error", "content": error, "code": code, "run_id": run.id})
+        }
+        _ => {
+            json!({"type": "done", "run_id": run.id, "status": reply::status(run), "usage": reply::usage(run.usage())})
+        }
+    }
+}
+
+/// Of events that share an id only the last carries it, so that a reconnection misses neither.
+pub(super) fn write_stored(out: &mut Vec<u8>, events: &[(EventId, Value)]) {
+    for (at, (id, event)) in events.iter().enumerate() {
+        if events.get(at + 1).is_none_or(|(next, _)| next != id) {
+            _ = writeln!(out, "id: {id}");
+        }
+        write_data(out, event);
+    }
+}
+
+pub(super) fn write_fragment(out: &mut Vec<u8>, fragment: Fragment) {
+    #[derive(Serialize)]
+    struct Text<'a> {
+        r#type: &'a str,
+        content: &'a str,
+    }
+    match fragment {
+        Fragment::Answer(content) => write_data(out, &Text { r#type: "delta", content }),
+        Fragment::Reasoning(content) => write_data(out, &Text { r#type: "intermediate", content }),
+    }
+}
+
+/// For an error that the log does not hold.
+pub(super) fn write_error(out: &mut Vec<u8>, session: Option<&SessionId>, error: &RunError) {
+    if let Some(session) = session {
+        write_data(out, &json!({"type": "session", "session_id": session}));
+    }
+    write_data(out, &json!({"type": "error", "content": error.text, "code": error.code}));
+}
+
+fn write_data(out: &mut Vec<u8>, event: &impl Serialize) {
+    out.extend(b"data: ");
+    _ = event.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, AsciiOnly));
+    out.extend(b"\n\n");
+}
+
+/// Clients written for the Python runtime have only seen ASCII, and some split lines at U+2028.
+struct AsciiOnly;
+
+impl serde_json::ser::Formatter for AsciiOnly {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> std::io::Result<()> {
+        if text.is_ascii() {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
+    }
+}

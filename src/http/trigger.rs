@@ -1,0 +1,159 @@
+//! An `http_trigger`: the request becomes a prompt, and the answer is held to the agent's contract.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Map, Value};
+
+use super::incoming::Incoming;
+use super::reply::chat_reply;
+use crate::app::{Agent, Schema};
+use crate::json::{fenced, one_line};
+use crate::run::{Code, RunError};
+use crate::session::{Ending, Run, RunState, SessionId};
+
+const MAX_DETAIL_BYTES: usize = 1000;
+
+pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
+    let text = incoming.text();
+    let text = if text.trim().is_empty() { "{}" } else { &text };
+    let json = one_line(text);
+    if let Some(schema) = &incoming.agent.input_schema {
+        let value = json.as_deref().map_or_else(|| Ok(text.into()), serde_json::from_str);
+        if let Some(details) = breach(schema, value) {
+            let error =
+                Code::InvalidInput.because("the body does not match the agent's input_schema");
+            return Ok(error.respond_with("details", &details));
+        }
+    }
+    let turn = incoming.turn(prompt(incoming, json.as_deref().unwrap_or(text)))?;
+    incoming.answer(turn, |session, run| respond(incoming.agent, session, run)).await
+}
+
+fn prompt(incoming: &Incoming, body: &str) -> String {
+    let mut paragraphs = Vec::from_iter(format_request(incoming.agent));
+    paragraphs.push(format!("HTTP request data:\n{}", fenced(body)));
+    if incoming.route.methods.len() != 1 {
+        paragraphs.push(format!("HTTP method: {}", incoming.parts.method));
+    }
+    let route_values = grouped(incoming.route_values.iter().cloned());
+    for (heading, values) in
+        [("route values", route_values), ("query parameters", grouped(incoming.query()))]
+    {
+        if !values.is_empty() {
+            let line = one_line(&Value::Object(values).to_string()).unwrap_or_default();
+            paragraphs.push(format!("HTTP {heading}:\n{}", fenced(&line)));
+        }
+    }
+    paragraphs.join("\n\n")
+}
+
+/// A name that is repeated gets a list.
+fn grouped(pairs: impl Iterator<Item = (String, String)>) -> Map<String, Value> {
+    let mut values = Map::new();
+    for (name, value) in pairs {
+        match values.entry(name).or_insert(Value::Null) {
+            first @ Value::Null => *first = value.into(),
+            Value::Array(list) => list.push(value.into()),
+            only => *only = vec![only.take(), value.into()].into(),
+        }
+    }
+    values
+}
+
+fn example(agent: &Agent) -> Option<&str> {
+    agent.response_example.as_deref().map(str::trim_end).filter(|text| !text.is_empty())
+}
+
+fn format_request(agent: &Agent) -> Option<String> {
+    let (what, shape) = match (example(agent), &agent.response_schema) {
+        (Some(example), _) => ("be shaped like this example", example.to_owned()),
+        (None, Some(schema)) => ("match this JSON Schema", format!("{:#}", schema.source)),
+        (None, None) => return None,
+    };
+    Some(format!(
+        "Answer with JSON alone: no prose and no code fence around it. It must {what}:\n{}",
+        fenced(&shape)
+    ))
+}
+
+fn respond(agent: &Agent, session: &SessionId, run: &Run) -> Response {
+    let answer = run.response();
+    match run.state {
+        RunState::Ended(Ending::Cancelled) => {
+            return Code::Interrupted.because("the run was cancelled").into_response();
+        }
+        RunState::Ended(Ending::LimitReached) if answer.is_empty() => {
+            return Code::InvalidAnswer
+                .because("the run reached a limit before the agent answered")
+                .into_response();
+        }
+        RunState::Ended(_) => {}
+        _ => return (StatusCode::ACCEPTED, Json(chat_reply(session, run))).into_response(),
+    }
+    if example(agent).is_none() && agent.response_schema.is_none() {
+        return ([(X_CONTENT_TYPE_OPTIONS, "nosniff")], answer.to_owned()).into_response();
+    }
+    let Some(json) = one_line(answer).or_else(|| one_line(first_fence(answer)?)) else {
+        return Code::InvalidAnswer
+            .because("the agent's answer is not JSON")
+            .respond_with("raw_response", answer);
+    };
+    match agent
+        .response_schema
+        .as_ref()
+        .and_then(|schema| breach(schema, serde_json::from_str(&json)))
+    {
+        Some(details) => Code::InvalidAnswer
+            .because("the agent's answer does not match its response_schema")
+            .respond_with("details", &details),
+        None => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+    }
+}
+
+/// The JSON value in the first bare or `json` code fence. Backticks inside it do not end it.
+fn first_fence(text: &str) -> Option<&str> {
+    text.match_indices("```").find_map(|(at, fence)| {
+        let (label, rest) = text[at + fence.len()..].split_once('\n')?;
+        if !["", "json"].iter().any(|known| label.trim().eq_ignore_ascii_case(known)) {
+            return None;
+        }
+        let mut values =
+            serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
+        values.next()?.ok()?;
+        let (value, after) = rest.split_at(values.byte_offset());
+        after.trim_start().starts_with("```").then_some(value)
+    })
+}
+
+/// The first way in which `value` fails `schema`.
+fn breach(schema: &Schema, value: serde_json::Result<Value>) -> Option<String> {
+    let mut details = match value {
+        Err(error) => error.to_string(),
+        Ok(value) => {
+            let error = schema.validator.validate(&value).err()?;
+            match error.instance_path().as_str() {
+                "" => error.to_string(),
+                path => format!("{path}: {error}"),
+            }
+        }
+    };
+    details.truncate(details.floor_char_boundary(MAX_DETAIL_BYTES));
+    Some(details)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_is_found_in_the_first_fence_that_holds_some() {
+        assert_eq!(
+            first_fence("Here:\r\n```JSON\r\n{\"a\": \"```\"}\r\n```\nDone"),
+            Some("{\"a\": \"```\"}")
+        );
+        assert_eq!(first_fence("```sh\nls\n```\nthen\n```\n[1]\n```"), Some("[1]"));
+        assert_eq!(first_fence("```\n1 apple\n```"), None);
+    }
+}
