@@ -11,8 +11,8 @@ Answers
                         valid or not. With the results back, the reply is `results: FIRST | SECOND`.
     @then               Start the next step, which applies once this step's calls have results.
     @loop               Repeat this step's calls until the request has tool_choice "none".
-    @reason [plain]     Put a reasoning item first. It has encrypted_content if the request asks
-                        for that, unless `plain`.
+    @reason [HOW]       Put a reasoning item first. It has encrypted_content if the request asks
+                        for that; always if HOW is `sealed`, and never if it is `plain`.
 
 Order
     @hold NAME          Send nothing until the test releases `model.gate(NAME)`.

@@ -10,6 +10,10 @@ from .script import ApiError, Json, Step, halves
 
 USAGE = {"input_tokens": 11, "output_tokens": 7, "total_tokens": 18}
 RATE_LIMIT = ApiError(429, "Rate limit reached. Please try again in 20ms.").body
+UNFINISHED = {
+    "status": "in_progress", "arguments": "", "content": [], "summary": [],
+    "encrypted_content": None,
+}  # fmt: skip
 
 
 class Event(NamedTuple):
@@ -36,7 +40,7 @@ class Responses:
             summary = [{"type": "summary_text", "text": "Thinking it over."}]
             output.insert(0, {"type": "reasoning", "id": new_id("rs_"), "summary": summary})
             asked = "reasoning.encrypted_content" in (request.get("include") or ())
-            if asked and "plain" not in step.words("reason"):
+            if {"sealed": True, "plain": False}.get(step.options["reason"], asked):
                 output[0]["encrypted_content"] = f"sealed:{output[0]['id']}"
         self.whole: Json = {
             "id": new_id("resp_"), "object": "response", "created_at": int(time.time()),
@@ -55,8 +59,7 @@ class Responses:
         yield self.event("response.created", response=self.started)
         yield self.event("response.in_progress", response=self.started)
         for index, item in enumerate(self.whole["output"]):
-            opened = {key: type(value)() for key, value in item.items()}
-            opened |= {key: item[key] for key in item.keys() & {"type", "id", "call_id", "name"}}
+            opened = {key: UNFINISHED.get(key, value) for key, value in item.items()}
             yield self.event("response.output_item.added", output_index=index, item=opened)
             for kind, fields in self.progress(item):
                 at = {"item_id": item["id"], "output_index": index}
