@@ -1,27 +1,26 @@
-//! Logs as Azure append blobs.
+//! Logs as Azure append blobs, and documents as block blobs.
 
 use std::future::Future;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use azure_core::error::ErrorKind;
 use azure_core::http::headers::{ETAG, HeaderName, Headers};
 use azure_core::http::{Etag, StatusCode};
 use azure_core::time::parse_rfc7231;
 use azure_storage_blob::models::{
     AppendBlobClientAppendBlockOptions, AppendBlobClientCreateOptions, BlobClientDeleteOptions,
-    BlobClientDownloadOptions, HttpRange,
+    BlobClientDownloadOptions, BlobContainerClientListBlobsOptions, BlockBlobClientUploadOptions,
+    HttpRange,
 };
 use azure_storage_blob::{BlobClient, BlobContainerClient, BlobContainerClientOptions};
 use bytes::Bytes;
+use chrono::DateTime;
+use futures::TryStreamExt;
 
-use super::{BLOCK_BYTES, Store, StoreError, Tail, Version};
+use super::sdk::{describe, has_code, patiently};
+use super::{BLOCK_BYTES, Entry, Page, Store, StoreError, Tail, Version};
 use crate::azure::{Identities, Service, StorageAccount};
-use crate::net::root_cause;
-
-/// Past this, a call that has hung is given up, so that it cannot hold its session for ever.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct BlobStore {
     account: StorageAccount,
@@ -56,6 +55,25 @@ impl BlobStore {
     fn blob(&self, name: &str) -> Result<BlobClient, StoreError> {
         Ok(self.container()?.blob_client(name))
     }
+
+    /// A write that makes a blob, and the container first if it is the app's first.
+    async fn write<T, F: Future<Output = azure_core::Result<T>>>(
+        &self,
+        write: impl Fn() -> F,
+    ) -> Result<T, StoreError> {
+        let mut written = write().await;
+        if has_code(&written, "ContainerNotFound") {
+            let container = patiently(self.container()?.create(None)).await;
+            if !has_code(&container, "ContainerAlreadyExists") {
+                container?;
+            }
+            written = write().await;
+        }
+        if has_code(&written, "BlobAlreadyExists") || has_code(&written, "BlobNotFound") {
+            return Err(StoreError::Changed);
+        }
+        Ok(written?)
+    }
 }
 
 #[async_trait]
@@ -67,18 +85,56 @@ impl Store for BlobStore {
             let options = AppendBlobClientCreateOptions { if_none_match, ..Default::default() };
             patiently(blob.create(Some(options)))
         };
-        let mut created = create().await;
-        if has_code(&created, "ContainerNotFound") {
-            let container = patiently(self.container()?.create(None)).await;
-            if !has_code(&container, "ContainerAlreadyExists") {
-                container.map_err(|error| StoreError::Unavailable(describe(&error)))?;
-            }
-            created = create().await;
+        version(self.write(create).await?.headers())
+    }
+
+    async fn replace(
+        &self,
+        name: &str,
+        expected: Option<&Version>,
+        bytes: Bytes,
+    ) -> Result<(), StoreError> {
+        let blob = self.blob(name)?;
+        let upload = || {
+            let if_match = expected.map(|version| Etag::from(version.0.as_str()));
+            let if_none_match = expected.is_none().then(|| Etag::from("*"));
+            let options =
+                BlockBlobClientUploadOptions { if_match, if_none_match, ..Default::default() };
+            patiently(blob.upload(bytes.clone().into(), Some(options)))
+        };
+        self.write(upload).await.map(drop)
+    }
+
+    async fn list(
+        &self,
+        folder: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, StoreError> {
+        let prefix = format!("{folder}/");
+        let options = BlobContainerClientListBlobsOptions {
+            prefix: Some(prefix.clone()),
+            marker: cursor.map(str::to_owned),
+            maxresults: limit.try_into().ok(),
+            ..Default::default()
+        };
+        let mut pages = self.container()?.list_blobs(Some(options))?.into_pages();
+        let page = patiently(pages.try_next()).await;
+        if has_code(&page, "ContainerNotFound") {
+            return Ok(Page::default());
         }
-        if has_code(&created, "BlobAlreadyExists") {
-            return Err(StoreError::Changed);
-        }
-        version(created?.headers())
+        let Some(page) = page?.map(|page| page.into_model()).transpose()? else {
+            return Ok(Page::default());
+        };
+        let entries = page.blob_items.into_iter().filter_map(|item| {
+            let modified =
+                DateTime::from_timestamp(item.properties?.last_modified?.unix_timestamp(), 0)?;
+            Some(Entry { name: item.name?.strip_prefix(&prefix)?.to_owned(), modified })
+        });
+        Ok(Page {
+            entries: entries.collect(),
+            next: page.next_marker.filter(|marker| !marker.is_empty()),
+        })
     }
 
     async fn read(&self, name: &str, from: u64) -> Result<Option<Tail>, StoreError> {
@@ -131,19 +187,6 @@ impl Store for BlobStore {
     }
 }
 
-pub(super) async fn patiently<T>(
-    call: impl Future<Output = azure_core::Result<T>>,
-) -> azure_core::Result<T> {
-    let late = |_| Err(azure_core::Error::with_message(ErrorKind::Io, "no answer in 30 s"));
-    // Boxed, because the SDK's futures are large and every run would carry them.
-    tokio::time::timeout(PATIENCE, Box::pin(call)).await.unwrap_or_else(late)
-}
-
-pub(super) fn has_code<T>(result: &azure_core::Result<T>, code: &str) -> bool {
-    let kind = result.as_ref().err().map(azure_core::Error::kind);
-    matches!(kind, Some(ErrorKind::HttpResponse { error_code: Some(found), .. }) if found == code)
-}
-
 fn version(headers: &Headers) -> Result<Version, StoreError> {
     Ok(Version(headers.get_str(&ETAG)?.to_owned()))
 }
@@ -152,32 +195,4 @@ fn silence(headers: &Headers) -> Duration {
     let time = |name| parse_rfc7231(headers.get_optional_str(&HeaderName::from_static(name))?).ok();
     let times = time("date").zip(time("last-modified"));
     times.and_then(|(now, written)| (now - written).try_into().ok()).unwrap_or_default()
-}
-
-impl From<azure_core::Error> for StoreError {
-    fn from(error: azure_core::Error) -> Self {
-        match error.http_status() {
-            Some(StatusCode::PreconditionFailed | StatusCode::RequestedRangeNotSatisfiable) => {
-                Self::Changed
-            }
-            _ => Self::Unavailable(describe(&error)),
-        }
-    }
-}
-
-/// Never the SDK's own text, which may quote a URL with its signature.
-pub(super) fn describe(error: &azure_core::Error) -> String {
-    match error.kind() {
-        ErrorKind::HttpResponse { status, error_code, .. } => {
-            format!(
-                "the storage account answered {status} {}",
-                error_code.as_deref().unwrap_or_default()
-            )
-        }
-        ErrorKind::Credential => {
-            tracing::error!(cause = ?error.to_string(), "no token for the storage account");
-            "there is no token for the storage account; the log says why".into()
-        }
-        _ => format!("the storage account cannot be reached: {}", root_cause(error)),
-    }
 }

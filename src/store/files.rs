@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::{Store, StoreError, Tail, Version};
+use super::{Entry, Page, Store, StoreError, Tail, Version};
 
 /// A version is the length and this much of the end. Every append ends in a random id, so a log
 /// that was deleted and grew back to the same length still differs.
@@ -38,43 +38,65 @@ impl FileStore {
     async fn lock(&self, name: &str, expected: &Version) -> Result<File, StoreError> {
         let opened = File::options().read(true).write(true).open(self.path(name));
         let mut file = found(opened)?.ok_or(StoreError::Changed)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(1)).await,
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-            }
-        }
+        lock(&file).await?;
         let length = file.metadata()?.len();
         if version(&mut file, length)? == *expected { Ok(file) } else { Err(StoreError::Changed) }
     }
 
-    fn make_folders(&self, path: &Path) -> io::Result<()> {
-        let mut folders = fs::DirBuilder::new();
-        // Conversations are private to whoever runs the app.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        let is_new = !self.root.exists();
-        folders.recursive(true).create(path.parent().unwrap_or(&self.root))?;
-        if is_new {
-            fs::write(self.root.join(".gitignore"), "*\n")?;
-        }
-        Ok(())
+    /// Held to replace or delete a file, whose own lock would go with it.
+    async fn lock_names(&self) -> io::Result<File> {
+        let path = self.root.join(".lock");
+        let file = in_folders(&self.root, &path, || File::create(&path))?;
+        lock(&file).await.map(|()| file)
     }
+}
+
+async fn lock(file: &File) -> io::Result<()> {
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(1)).await,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+}
+
+/// Makes the file at `path` with `make`, and its folders first if they are missing.
+fn in_folders<T>(
+    root: &Path,
+    path: &Path,
+    mut make: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    match make() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        made => return made,
+    }
+    let mut folders = fs::DirBuilder::new();
+    // Conversations are private to whoever runs the app.
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    let is_new = !root.exists();
+    folders.recursive(true).create(path.parent().unwrap_or(root))?;
+    if is_new {
+        fs::write(root.join(".gitignore"), "*\n")?;
+    }
+    make()
+}
+
+/// A reader sees the old content or the new, never a part.
+pub(super) fn write_whole(root: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    in_folders(root, path, || {
+        let mut draft = tempfile::NamedTempFile::new_in(root)?;
+        draft.write_all(bytes)?;
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    })
 }
 
 #[async_trait]
 impl Store for FileStore {
     async fn create(&self, name: &str) -> Result<Version, StoreError> {
         let path = self.path(name);
-        let created = match File::create_new(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.make_folders(&path)?;
-                File::create_new(&path)
-            }
-            other => other,
-        };
-        match created {
+        match in_folders(&self.root, &path, || File::create_new(&path)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(StoreError::Changed),
             other => Ok(other.map(|_| version_of(0, &[]))?),
         }
@@ -104,11 +126,67 @@ impl Store for FileStore {
         Ok(version(&mut file, length)?)
     }
 
+    async fn replace(
+        &self,
+        name: &str,
+        expected: Option<&Version>,
+        bytes: Bytes,
+    ) -> Result<(), StoreError> {
+        let _names = self.lock_names().await?;
+        if self.read(name, 0).await?.map(|found| found.version).as_ref() != expected {
+            return Err(StoreError::Changed);
+        }
+        Ok(write_whole(&self.root, &self.path(name), &bytes)?)
+    }
+
+    async fn list(
+        &self,
+        folder: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, StoreError> {
+        let folder = self.path(folder);
+        let mut files = Vec::new();
+        for file in walkdir::WalkDir::new(&folder).min_depth(1) {
+            let Some(file) =
+                found(file.map_err(io::Error::from))?.filter(|file| file.file_type().is_file())
+            else {
+                continue;
+            };
+            let segments = file
+                .path()
+                .strip_prefix(&folder)
+                .into_iter()
+                .flatten()
+                .filter_map(|segment| segment.to_str());
+            let name = segments
+                .filter_map(|segment| segment.rsplit('~').next())
+                .collect::<Vec<_>>()
+                .join("/");
+            if cursor.is_none_or(|cursor| name.as_str() >= cursor) {
+                files.push((name, file.into_path()));
+            }
+        }
+        files.sort();
+        let next = files.get(limit).map(|(name, _)| name.clone());
+        let entries = files.into_iter().take(limit).filter_map(|(name, path)| {
+            Some(Entry {
+                name,
+                modified: path.metadata().and_then(|facts| facts.modified()).ok()?.into(),
+            })
+        });
+        Ok(Page { entries: entries.collect(), next })
+    }
+
     async fn delete(&self, name: &str, expected: Option<&Version>) -> Result<(), StoreError> {
         let path = self.path(name);
-        let _locked = match expected {
-            Some(expected) if path.exists() => Some(self.lock(name, expected).await?),
-            _ => None,
+        if !path.exists() {
+            return Ok(());
+        }
+        let _names = self.lock_names().await?;
+        let _file = match expected {
+            Some(expected) => Some(self.lock(name, expected).await?),
+            None => None,
         };
         found(fs::remove_file(path)).map(drop)
     }
@@ -129,7 +207,7 @@ fn version_of(length: u64, end: &[u8]) -> Version {
     Version(format!("{length}:{}", hex::encode(end)))
 }
 
-fn found<T>(result: io::Result<T>) -> Result<Option<T>, StoreError> {
+pub(super) fn found<T>(result: io::Result<T>) -> Result<Option<T>, StoreError> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => Ok(Some(other?)),

@@ -1,9 +1,14 @@
-//! Named logs of bytes, on files or Azure append blobs. The one write is compare-and-append.
+//! Logs, small documents and queues, on files or in Azure Storage. Every write is conditional.
 
 mod blobs;
+mod documents;
+mod file_queue;
 mod files;
 #[cfg(test)]
 pub(crate) mod fixtures;
+mod queue;
+mod sdk;
+mod storage_queue;
 #[cfg(test)]
 mod tests;
 
@@ -13,9 +18,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 
 pub use blobs::BlobStore;
 pub use files::FileStore;
+pub use queue::{Message, Queue};
+pub use storage_queue::StorageQueue;
 
 use crate::azure::{Identities, StorageAccount};
 use crate::settings::Settings;
@@ -33,6 +41,20 @@ pub struct Tail {
     pub version: Version,
     /// Since the last write, by the store's clock.
     pub silence: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// Opaque.
+    pub next: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    /// Relative to the folder that was listed.
+    pub name: String,
+    pub modified: DateTime<Utc>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +84,23 @@ pub trait Store: Send + Sync {
         bytes: Bytes,
     ) -> Result<Version, StoreError>;
 
-    /// Deletes the log, if `expected` is `None` or its version. A missing log is no error.
+    /// Writes a document whole, if it is at `expected`, or with `None` if there is none yet.
+    async fn replace(
+        &self,
+        name: &str,
+        expected: Option<&Version>,
+        bytes: Bytes,
+    ) -> Result<(), StoreError>;
+
+    /// What lies at any depth in `folder`, in order of name, from a page's `next` on.
+    async fn list(
+        &self,
+        folder: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<Page, StoreError>;
+
+    /// Deletes the log or document, if `expected` is `None` or its version. A missing one is no error.
     async fn delete(&self, name: &str, expected: Option<&Version>) -> Result<(), StoreError>;
 }
 
@@ -86,6 +124,20 @@ impl Location {
         }
         let folder = settings.get("AZURE_FUNCTIONS_AGENTS_SESSION_DIR").unwrap_or(".agenthost");
         Ok(Self::Folder(app_root.join(folder)))
+    }
+
+    pub fn queue(&self, name: &str, identities: &Arc<Identities>) -> Arc<dyn Queue> {
+        match self {
+            Self::Folder(root) => Arc::new(file_queue::FileQueue {
+                root: root.clone(),
+                folder: root.join("queues").join(name),
+            }),
+            Self::Account { account, .. } => Arc::new(StorageQueue::new(
+                (**account).clone(),
+                name.to_owned(),
+                identities.clone(),
+            )),
+        }
     }
 
     pub fn open(&self, identities: &Arc<Identities>) -> Arc<dyn Store> {

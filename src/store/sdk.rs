@@ -1,0 +1,54 @@
+//! Calls of the Azure SDK: how long they may take, and what their errors mean.
+
+use std::future::Future;
+use std::time::Duration;
+
+use azure_core::error::ErrorKind;
+use azure_core::http::StatusCode;
+
+use super::StoreError;
+use crate::net::root_cause;
+
+/// Past this, a call that has hung is given up, so that it cannot hold its session for ever.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) async fn patiently<T>(
+    call: impl Future<Output = azure_core::Result<T>>,
+) -> azure_core::Result<T> {
+    let late = |_| Err(azure_core::Error::with_message(ErrorKind::Io, "no answer in 30 s"));
+    // Boxed, because the SDK's futures are large and every run would carry them.
+    tokio::time::timeout(PATIENCE, Box::pin(call)).await.unwrap_or_else(late)
+}
+
+pub(super) fn has_code<T>(result: &azure_core::Result<T>, code: &str) -> bool {
+    let kind = result.as_ref().err().map(azure_core::Error::kind);
+    matches!(kind, Some(ErrorKind::HttpResponse { error_code: Some(found), .. }) if found == code)
+}
+
+impl From<azure_core::Error> for StoreError {
+    fn from(error: azure_core::Error) -> Self {
+        match error.http_status() {
+            Some(StatusCode::PreconditionFailed | StatusCode::RequestedRangeNotSatisfiable) => {
+                Self::Changed
+            }
+            _ => Self::Unavailable(describe(&error)),
+        }
+    }
+}
+
+/// Never the SDK's own text, which may quote a URL with its signature.
+pub(super) fn describe(error: &azure_core::Error) -> String {
+    match error.kind() {
+        ErrorKind::HttpResponse { status, error_code, .. } => {
+            format!(
+                "the storage account answered {status} {}",
+                error_code.as_deref().unwrap_or_default()
+            )
+        }
+        ErrorKind::Credential => {
+            tracing::error!(cause = ?error.to_string(), "no token for the storage account");
+            "there is no token for the storage account; the log says why".into()
+        }
+        _ => format!("the storage account cannot be reached: {}", root_cause(error)),
+    }
+}
