@@ -33,4 +33,4 @@ mod store;
 mod tools;
 
 pub use cli::Cli;
-pub use tools::{RustTool, ToolContext, ToolError};
+pub use tools::{RustTool, Shared, ToolContext, ToolError};

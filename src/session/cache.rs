@@ -7,7 +7,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::log::Log;
-use super::name::{SessionName, app_segment};
+use super::name::SessionName;
+use super::paths::Paths;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -16,17 +17,15 @@ const MAX_BYTES: u64 = 32 * 1024 * 1024;
 
 pub struct Sessions {
     pub store: Arc<dyn Store>,
-    /// Keeps apart the apps that share a storage account.
-    pub app: String,
+    pub paths: Paths,
     open: Mutex<LruCache<SessionName, Arc<Log>>>,
     bytes: Arc<AtomicU64>,
 }
 
 impl Sessions {
     pub fn new(store: Arc<dyn Store>, settings: &Settings) -> Self {
-        let name = settings.get("AGENTHOST_APP_NAME").or(settings.get("WEBSITE_SITE_NAME"));
-        let app = app_segment(name.unwrap_or("local"));
-        Self { store, app, open: Mutex::new(LruCache::unbounded()), bytes: Arc::default() }
+        let open = Mutex::new(LruCache::unbounded());
+        Self { store, paths: Paths::new(settings), open, bytes: Arc::default() }
     }
 
     /// Makes no storage call. Everyone in the process who has a session open shares one [`Log`].
@@ -35,7 +34,7 @@ impl Sessions {
         if let Some(log) = open.get(name) {
             return log.clone();
         }
-        let path = format!("sessions/{}/{}/{}/{}.jsonl", self.app, name.agent, name.owner, name.id);
+        let path = self.paths.log(name);
         let log = Arc::new(Log::new(name.clone(), path, self.store.clone(), self.bytes.clone()));
         open.put(name.clone(), log.clone());
         self.evict(&mut open);

@@ -1,7 +1,9 @@
 //! What a log records. These types are the stored format: add to them, but change nothing.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use super::metadata::{Changes, Metadata};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -17,10 +19,11 @@ pub enum Event {
         holder: Option<String>,
         request: Request,
     },
-    /// Claims a run that was queued, parked, failed or left by its holder.
+    /// Claims a run that was queued, parked, failed or left by its holder; or queues it again.
     RunResumed {
         run: String,
-        holder: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        holder: Option<String>,
     },
     ModelReplied {
         run: String,
@@ -67,10 +70,21 @@ pub enum Event {
         run: String,
         ending: Ending,
     },
+    /// `run` was the session's last turn.
+    SessionClosed {
+        run: String,
+    },
+    MetadataChanged {
+        changes: Changes,
+    },
+    /// A tool's change is in the same append as its result.
+    StateChanged {
+        state: Map<String, Value>,
+    },
 }
 
 impl Event {
-    pub fn run(&self) -> &str {
+    pub fn run(&self) -> Option<&str> {
         match self {
             Self::RunStarted { run, .. }
             | Self::RunResumed { run, .. }
@@ -81,7 +95,9 @@ impl Event {
             | Self::ApprovalDecided { run, .. }
             | Self::RunParked { run }
             | Self::Compacted { run, .. }
-            | Self::RunEnded { run, .. } => run,
+            | Self::RunEnded { run, .. }
+            | Self::SessionClosed { run } => Some(run),
+            Self::MetadataChanged { .. } | Self::StateChanged { .. } => None,
         }
     }
 }
@@ -92,6 +108,27 @@ pub struct Request {
     pub prompt: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<RetryKey>,
+    /// The run goes on as this user, whoever resumes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub user: Option<User>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
+}
+
+/// A caller whose identity has been verified.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: Vec<String>,
+}
+
+impl User {
+    pub fn has_any(&self, roles: &[String]) -> bool {
+        roles.iter().any(|role| self.roles.contains(role))
+    }
 }
 
 /// What a repeat of a request, or a redelivery of an event, finds its run by.

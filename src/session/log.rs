@@ -9,7 +9,8 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 
 use super::event::Event;
 use super::format::Replica;
-use super::name::SessionName;
+use super::name::{SessionName, digest};
+use super::run::EventId;
 use super::state::Session;
 use crate::store::{Store, StoreError, Version};
 
@@ -29,12 +30,11 @@ impl From<StoreError> for LogError {
 
 pub struct Log {
     pub name: SessionName,
-    /// The name in the store.
-    pub path: String,
     /// New prompts wait here for the session in the order they came.
     pub line: Mutex<()>,
     /// Rings when this process learns of a new event.
     pub changed: Notify,
+    path: String,
     store: Arc<dyn Store>,
     copy: Mutex<Copy>,
     /// The bytes that all cached logs hold, and this one's share.
@@ -64,6 +64,11 @@ impl Log {
     ) -> Self {
         let (line, changed, copy, share) = Default::default();
         Self { name, path, line, changed, store, copy, cached_bytes, share }
+    }
+
+    /// Stands for this session among those of all apps, agents and owners, erased ones included.
+    pub fn digest(&self, session: &Session) -> String {
+        digest(&[&self.path, &session.generation])
     }
 
     /// The session as last seen, with no storage call. It is current for the holder of its claim.
@@ -115,6 +120,34 @@ impl Log {
             }
             silence = Some(seen.silence);
         }
+    }
+
+    /// [`update`](Self::update) for a change that either writes or is refused.
+    pub async fn try_update<T, E: From<LogError>>(
+        &self,
+        mut decide: impl FnMut(&Session) -> Result<(Vec<Event>, T), E>,
+    ) -> Result<T, E> {
+        let decide = |session: &Session, _| match decide(session) {
+            Ok((events, verdict)) => (Some(events), Ok(verdict)),
+            Err(refusal) => (None, Err(refusal)),
+        };
+        self.update(decide).await?
+    }
+
+    /// Deletes the log, unless it holds an event after `seen`.
+    pub(super) async fn delete(&self, seen: Option<EventId>) -> Result<bool, LogError> {
+        let mut copy = self.copy.lock().await;
+        let deleted = match (seen, &copy.version) {
+            (Some(seen), _) if seen != copy.replica.session.last_event => Err(StoreError::Changed),
+            (Some(_), None) => Ok(()),
+            (Some(_), Some(version)) => self.store.delete(&self.path, Some(version)).await,
+            (None, _) => self.store.delete(&self.path, None).await,
+        };
+        if deleted == Err(StoreError::Changed) {
+            return Ok(false);
+        }
+        *copy = Copy::default();
+        self.settle(&mut copy, deleted.map(|()| true).map_err(Into::into), true)
     }
 
     async fn write(&self, copy: &mut Copy, bytes: bytes::Bytes) -> Result<Version, StoreError> {

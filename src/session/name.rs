@@ -52,7 +52,7 @@ impl TryFrom<String> for SessionId {
     }
 }
 
-fn is_plain(text: &str) -> bool {
+pub(super) fn is_plain(text: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     (1..=128).contains(&text.len()) && text.bytes().all(allowed)
 }
@@ -111,13 +111,4 @@ pub struct SessionName {
     pub agent: String,
     pub owner: Owner,
     pub id: SessionId,
-}
-
-/// The app's name as one segment of a path.
-pub(super) fn app_segment(name: &str) -> String {
-    if is_plain(name) && !name.starts_with('.') && !name.ends_with('.') {
-        name.to_owned()
-    } else {
-        digest(&[name])
-    }
 }

@@ -17,6 +17,8 @@ pub struct Run {
     pub delegates: Vec<Thread>,
     /// It was queued, and so has no caller to resume it.
     pub background: bool,
+    /// It was the session's last turn.
+    pub closed_session: bool,
     pub first_event: EventId,
     /// The event that brought the run to its present state.
     pub state_event: EventId,
@@ -99,10 +101,6 @@ impl Call {
     pub fn decision(&self) -> Option<&Decision> {
         self.approval.as_ref()?.decision.as_ref()
     }
-
-    pub fn undecided_approval(&self) -> Option<&Approval> {
-        self.approval.as_deref().filter(|approval| approval.decision.is_none())
-    }
 }
 
 impl Run {
@@ -149,6 +147,21 @@ impl Run {
         self.steps(&at.thread).get(at.step)?.calls.get(at.index)
     }
 
+    /// The call that asked for the approval `id`.
+    pub fn call_with_approval(&self, id: &str) -> Option<(&Call, &Approval)> {
+        self.calls().find_map(|call| {
+            Some((call, call.approval.as_deref().filter(|approval| approval.id == id)?))
+        })
+    }
+
+    pub fn undecided_approvals(&self) -> impl Iterator<Item = (&Call, &Approval)> {
+        let asked = self
+            .open_calls()
+            .into_iter()
+            .filter_map(|call| Some((call, call.approval.as_deref()?)));
+        asked.filter(|(_, approval)| approval.decision.is_none())
+    }
+
     pub fn usage(&self) -> Usage {
         self.threads().map(|thread| thread.usage).sum()
     }
@@ -156,6 +169,18 @@ impl Run {
     /// The agent's last message.
     pub fn response(&self) -> &str {
         self.main.steps.last().map_or("", |step| &step.text)
+    }
+
+    pub fn status(&self) -> &'static str {
+        match &self.state {
+            RunState::Queued => "queued",
+            RunState::Running { .. } | RunState::Decided => "running",
+            RunState::Parked => "waiting_approval",
+            RunState::Ended(Ending::Completed) => "completed",
+            RunState::Ended(Ending::LimitReached) => "limit_reached",
+            RunState::Ended(Ending::Cancelled) => "cancelled",
+            RunState::Ended(Ending::Failed { .. }) => "failed",
+        }
     }
 
     pub fn has_ended(&self) -> bool {

@@ -2,7 +2,11 @@
 
 use chrono::{DateTime, Utc};
 
+use serde_json::{Map, Value};
+
 use super::event::*;
+use super::metadata::{self, Pairs};
+use super::name::digest;
 use super::run::*;
 use crate::store::BLOCK_BYTES;
 
@@ -10,6 +14,8 @@ use crate::store::BLOCK_BYTES;
 const FULL_BLOCKS: u64 = 48_000;
 const FULL_BYTES: u64 = 128 * 1024 * 1024;
 const OVERFULL_BLOCKS: u64 = 49_500;
+
+pub const MAX_STATE_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
@@ -19,6 +25,15 @@ pub struct Session {
     /// In the order of the conversation.
     pub runs: Vec<Run>,
     pub last_event: EventId,
+    pub created_at: DateTime<Utc>,
+    /// The time of its last event.
+    pub updated_at: DateTime<Utc>,
+    pub metadata: Pairs,
+    /// The business state that tools keep.
+    pub state: Map<String, Value>,
+    /// The event that last changed `state`; 0 for none.
+    pub state_event: EventId,
+    pub is_closed: bool,
     summary: Option<String>,
     pub(super) lines: u64,
     pub(super) bytes: u64,
@@ -58,6 +73,31 @@ impl Session {
 
     pub fn usage(&self) -> Usage {
         self.runs.iter().map(Run::usage).sum()
+    }
+
+    /// A failed run uses up no turn.
+    pub fn turns(&self) -> usize {
+        self.runs.iter().filter(|run| !run.has_failed()).count()
+    }
+
+    /// What `run` knows of its caller's word: the session's pairs, then its message's, then its own.
+    pub fn metadata_for(&self, run: &Run) -> Pairs {
+        let own = &run.request.metadata;
+        self.metadata
+            .iter()
+            .chain(&own.message)
+            .chain(&own.run)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    pub fn state_etag(&self) -> String {
+        self.state_etag_at(self.state_event)
+    }
+
+    /// The ETag of the state that `event` sets.
+    pub fn state_etag_at(&self, event: EventId) -> String {
+        format!("\"{}\"", digest(&[&self.generation, &event.to_string()]))
     }
 
     /// Takes no more turns.
@@ -110,36 +150,63 @@ impl Session {
     pub(super) fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
         self.last_event += 1;
         let id = self.last_event;
-        if let Event::RunStarted { run, holder, request } = event {
-            self.runs.push(Run {
-                id: run,
-                created_at: at,
-                request,
-                background: holder.is_none(),
-                state: holder.map_or(RunState::Queued, |holder| RunState::Running { holder }),
-                main: Thread::default(),
-                delegates: Vec::new(),
-                first_event: id,
-                state_event: id,
-                last_event: id,
-                summarised: false,
-            });
-            return Some(());
+        if id == 1 {
+            self.created_at = at;
         }
-        let index = self.runs.iter().rposition(|run| run.id == event.run())?;
-        let run = &mut self.runs[index];
-        run.last_event = id;
+        self.updated_at = at;
+        let claimed = |holder: Option<String>| {
+            holder.map_or(RunState::Queued, |holder| RunState::Running { holder })
+        };
         match event {
-            Event::RunStarted { .. } => {}
-            Event::RunResumed { holder, .. } => {
+            Event::MetadataChanged { changes } => metadata::apply(&mut self.metadata, changes),
+            Event::StateChanged { state } => (self.state, self.state_event) = (state, id),
+            Event::RunStarted { run, holder, request } => {
+                metadata::apply(&mut self.metadata, request.metadata.session.clone());
+                // Most sessions have one run, and the cache holds thousands of sessions.
+                self.runs.reserve_exact(usize::from(self.runs.is_empty()));
+                self.runs.push(Run {
+                    id: run,
+                    created_at: at,
+                    request,
+                    background: holder.is_none(),
+                    closed_session: false,
+                    state: claimed(holder),
+                    main: Thread::default(),
+                    delegates: Vec::new(),
+                    first_event: id,
+                    state_event: id,
+                    last_event: id,
+                    summarised: false,
+                });
+            }
+            Event::RunResumed { run, holder } => {
+                let index = self.runs.iter().rposition(|known| known.id == run)?;
+                let run = &mut self.runs[index];
                 let had_failed = run.has_failed();
-                run.enter(RunState::Running { holder }, id);
+                run.background |= holder.is_none();
+                run.last_event = id;
+                run.enter(claimed(holder), id);
                 if had_failed {
                     // It goes on after whatever was said in the meantime.
                     run.summarised = false;
                     self.runs[index..].rotate_left(1);
                 }
             }
+            event => self.apply_to_run(event, at)?,
+        }
+        Some(())
+    }
+
+    fn apply_to_run(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
+        let id = self.last_event;
+        let run = self.runs.iter_mut().rfind(|run| Some(run.id.as_str()) == event.run())?;
+        run.last_event = id;
+        match event {
+            Event::MetadataChanged { .. }
+            | Event::StateChanged { .. }
+            | Event::RunStarted { .. }
+            | Event::RunResumed { .. } => {}
+            Event::SessionClosed { .. } => (run.closed_session, self.is_closed) = (true, true),
             Event::ModelReplied { thread, reply, .. } => {
                 let Reply { model, text, reasoning, calls, usage, limited } = reply;
                 let unanswered =

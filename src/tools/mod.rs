@@ -2,6 +2,7 @@
 
 mod context;
 mod rust;
+mod shared;
 mod toolbox;
 
 use async_trait::async_trait;
@@ -9,6 +10,7 @@ use serde_json::{Map, Value};
 
 pub use context::ToolContext;
 pub use rust::{RustTool, ToolError};
+pub use shared::{Shared, SharedValues};
 pub use toolbox::Toolbox;
 
 use crate::session::{Outcome, ToolResult};
@@ -24,6 +26,8 @@ pub struct ToolSpec {
     /// Safe to run again when a call's outcome is unknown.
     pub idempotent: bool,
     pub needs_approval: bool,
+    /// It may change the session's state, so within a run such tools take turns.
+    pub takes_context: bool,
 }
 
 impl ToolSpec {

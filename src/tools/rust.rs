@@ -58,7 +58,8 @@ impl RustTool {
         R: Serialize,
         F: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
-        Self::with_context(name, description, move |arguments, _| body(arguments))
+        let tool = Self::with_context(name, description, move |arguments, _| body(arguments));
+        Self { spec: ToolSpec { takes_context: false, ..tool.spec }, ..tool }
     }
 
     /// As [`new`](Self::new), for a function that also takes the call's [`ToolContext`].
@@ -77,6 +78,7 @@ impl RustTool {
             name: name.clone(),
             description,
             parameters: schema_of::<A>(),
+            takes_context: true,
             ..ToolSpec::default()
         };
         let body = move |arguments, context| match parse_arguments(arguments) {

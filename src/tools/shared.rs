@@ -1,0 +1,134 @@
+//! App-wide JSON values that tools read and change atomically.
+//!
+//! An update counts once however often its call is run. The value's document names the update
+//! that made it, and whoever replaces the document first leaves a receipt for that update.
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ToolError;
+use crate::session::{Paths, digest};
+use crate::store::Store;
+
+const MAX_KEY_BYTES: usize = 256;
+const MAX_VALUE_BYTES: usize = 256 * 1024;
+
+pub struct SharedValues {
+    store: Arc<dyn Store>,
+    paths: Paths,
+    /// Updates of one key take turns within a process, rather than racing and starting over.
+    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    value: Value,
+    /// Where the receipt of the update that wrote `value` belongs.
+    receipt: String,
+}
+
+impl SharedValues {
+    pub fn new(store: Arc<dyn Store>, paths: Paths) -> Arc<Self> {
+        Arc::new(Self { store, paths, turns: Mutex::default() })
+    }
+
+    pub fn for_call(self: &Arc<Self>, session_digest: &str, call_key: &str) -> Shared {
+        let receipts = format!("{}/{call_key}", self.paths.receipts(session_digest));
+        Shared { values: self.clone(), receipts, updates: Arc::default() }
+    }
+
+    fn turn(&self, key: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
+        turns.insert(key.to_owned(), Arc::downgrade(&turn));
+        turn
+    }
+}
+
+/// One call's way to the app's shared values.
+#[derive(Clone)]
+pub struct Shared {
+    values: Arc<SharedValues>,
+    receipts: String,
+    /// How often this call has updated each key, which tells its updates apart.
+    updates: Arc<Mutex<HashMap<String, u64>>>,
+}
+
+impl Shared {
+    /// Null if the key has never been set.
+    pub async fn get(&self, key: &str) -> Result<Value, ToolError> {
+        let stored = self.values.store.get::<Stored>(&self.path(key)?).await?;
+        Ok(stored.map(|(stored, _)| stored.value).unwrap_or_default())
+    }
+
+    /// Replaces the value with what `change` makes of it, and returns that. `change` is called
+    /// again if another instance was quicker, so it should do nothing else.
+    pub async fn update(
+        &self,
+        key: &str,
+        mut change: impl FnMut(Value) -> Value,
+    ) -> Result<Value, ToolError> {
+        self.try_update(key, |value| std::future::ready(Ok(change(value)))).await
+    }
+
+    /// As [`update`](Self::update), for a change that must wait or may fail.
+    pub async fn try_update<F>(
+        &self,
+        key: &str,
+        mut change: impl FnMut(Value) -> F,
+    ) -> Result<Value, ToolError>
+    where
+        F: Future<Output = Result<Value, ToolError>>,
+    {
+        let (store, path) = (&self.values.store, self.path(key)?);
+        let number =
+            *self.updates.lock().entry(key.to_owned()).and_modify(|count| *count += 1).or_default();
+        let receipt = format!("{}.{}.{number}", self.receipts, digest(&[key]));
+        let turn = self.values.turn(key);
+        let _turn = turn.lock().await;
+        loop {
+            let (last, version) = store.get::<Stored>(&path).await?.unzip();
+            let last = last.unwrap_or_default();
+            if last.receipt == receipt {
+                return Ok(last.value);
+            }
+            if let Some((value, _)) = store.get::<Value>(&receipt).await? {
+                return Ok(value);
+            }
+            if version.is_some() {
+                store.put(&last.receipt, None, &last.value).await?;
+            }
+            let next = Stored { value: change(last.value).await?, receipt: receipt.clone() };
+            if next.value.to_string().len() > MAX_VALUE_BYTES {
+                return Err(ToolError::for_model(format!(
+                    "a shared value holds at most {} KiB",
+                    MAX_VALUE_BYTES / 1024
+                )));
+            }
+            if store.put(&path, version.as_ref(), &next).await? {
+                return Ok(next.value);
+            }
+        }
+    }
+
+    fn path(&self, key: &str) -> Result<String, ToolError> {
+        if key.is_empty() || key.len() > MAX_KEY_BYTES {
+            return Err(ToolError::for_model(format!(
+                "the key of a shared value has 1 to {MAX_KEY_BYTES} bytes"
+            )));
+        }
+        Ok(self.values.paths.shared_value(key))
+    }
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shared").finish_non_exhaustive()
+    }
+}
