@@ -7,16 +7,15 @@ use futures::future::{BoxFuture, join_all};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::agent_loop::{Stop, Worker};
-use super::error::{Code, RunError};
+use super::error::{Code, RunError, timed_out};
 use super::next::{Action, action};
+use super::tool_call::cut;
 use crate::app::Agent;
-use crate::session::{Call, CallRef, Ending, Event, Outcome, Run, Session, ToolResult, digest};
-use crate::tools::{
-    Tool, ToolContext, ToolSpec, failed, interrupted, parse_arguments, schema_of, succeeded,
-};
+use crate::session::{Call, CallRef, Ending, Event, Outcome, Run, Session, ToolResult};
+use crate::tools::{Tool, ToolSpec, failed, parse_arguments, schema_of, succeeded};
 
 pub(super) enum Callable {
     Tool(Arc<dyn Tool>),
@@ -43,9 +42,10 @@ type Waiting = Option<Vec<(CallRef, Vec<String>)>>;
 
 #[derive(Default)]
 struct Plan<'t> {
-    /// The starts of `work`, and the results of calls that will not run.
+    /// The starts of `work` that need not wait their turn, and the results of calls that will not run.
     events: Vec<Event>,
-    work: Vec<(CallRef, &'t Callable, Map<String, Value>, ToolContext)>,
+    answered: Vec<CallRef>,
+    work: Vec<(CallRef, &'t Callable, Map<String, Value>)>,
     waiting: Waiting,
 }
 
@@ -67,13 +67,16 @@ impl Worker<'_> {
     }
 
     pub async fn call_tools(&self, tools: &[Callable]) -> Result<Waiting, RunError> {
-        let Plan { events, work, mut waiting } =
-            self.claim.read(|session, run| self.plan(session, run, tools)).await?;
+        let Plan { events, answered, work, mut waiting } =
+            self.claim.read(|_, run| self.plan(run, tools)).await?;
         if !events.is_empty() {
             self.claim.write(events).await?;
+            self.claim.audit(&answered).await;
         }
-        let calls = work.into_iter().map(|(at, callable, arguments, context)| match callable {
-            Callable::Tool(tool) => self.run_tool(at, tool.clone(), arguments, context),
+        let calls = work.into_iter().map(|(at, callable, arguments)| match callable {
+            Callable::Tool(tool) => {
+                self.run_tool(at, tool.clone(), arguments).map(|done| done.map(|()| None)).boxed()
+            }
             Callable::Delegate(agent, _) => self.run_delegate(at, agent, arguments),
         });
         for unasked in join_all(calls).await {
@@ -84,7 +87,7 @@ impl Worker<'_> {
         Ok(waiting)
     }
 
-    fn plan<'t>(&self, session: &Session, run: &Run, tools: &'t [Callable]) -> Plan<'t> {
+    fn plan<'t>(&self, run: &Run, tools: &'t [Callable]) -> Plan<'t> {
         let (mut plan, mut budget) = (Plan::default(), self.budget(run));
         for (at, call) in run.unanswered(&self.thread) {
             let name = &call.asked.name;
@@ -107,7 +110,12 @@ impl Worker<'_> {
             budget.calls -= isize::from(call.started.is_none());
             match action {
                 Action::Answer(result) => {
-                    plan.events.push(Event::ToolFinished { run: run.id.clone(), call: at, result })
+                    plan.events.push(Event::ToolFinished {
+                        run: run.id.clone(),
+                        call: at.clone(),
+                        result,
+                    });
+                    plan.answered.push(at);
                 }
                 Action::AwaitApproval => {
                     let unasked =
@@ -115,9 +123,11 @@ impl Worker<'_> {
                     plan.waiting.get_or_insert_default().extend(unasked);
                 }
                 Action::Run(arguments) => {
-                    plan.events.push(Event::ToolStarted { run: run.id.clone(), call: at.clone() });
-                    let context = self.context(session, &at);
-                    plan.work.extend(callable.map(|callable| (at, callable, arguments, context)));
+                    if callable.is_some_and(|tool| !tool.spec().takes_context) {
+                        plan.events
+                            .push(Event::ToolStarted { run: run.id.clone(), call: at.clone() });
+                    }
+                    plan.work.extend(callable.map(|callable| (at, callable, arguments)));
                 }
             }
         }
@@ -126,52 +136,8 @@ impl Worker<'_> {
 
     /// The roles that decide on `tool`, if this agent or its caller wants it approved.
     fn deciders(&self, tool: &ToolSpec) -> Option<Vec<String>> {
-        let rules = tool
-            .names()
-            .flat_map(|name| [self.agent, self.root].map(|agent| agent.approval.get(name)));
         // A rule that names roles is the stricter one.
-        rules.flatten().min_by_key(|roles| roles.is_empty()).cloned()
-    }
-
-    fn context(&self, session: &Session, at: &CallRef) -> ToolContext {
-        let log = &self.claim.log;
-        let session_digest = digest(&[&log.path, &session.generation]);
-        ToolContext {
-            session_id: log.name.id.to_string(),
-            run_id: self.claim.run.clone(),
-            idempotency_key: digest(&[&session_digest, &self.claim.run, &at.to_string()]),
-            session_digest,
-        }
-    }
-
-    /// On a task of its own, which stores the result even if the run has lost its claim by then.
-    fn run_tool(
-        &self,
-        at: CallRef,
-        tool: Arc<dyn Tool>,
-        arguments: Map<String, Value>,
-        context: ToolContext,
-    ) -> BoxFuture<'_, Result<Waiting, RunError>> {
-        let (claim, deadline) = (self.claim.clone(), self.deadline);
-        let (own, root) = (self.agent.limits, self.root.limits);
-        let limit = own.tool_timeout.min(root.tool_timeout);
-        let task = self.runtime.tasks.spawn(async move {
-            let call = timeout_at(deadline, timeout(limit, tool.call(arguments, context)));
-            // With no result the call stays open, and a retry of the run deals with it.
-            let Some(Ok(result)) = claim.stop.run_until_cancelled(call).await else {
-                return Err(timed_out());
-            };
-            let late = |_| {
-                interrupted(format!("the tool gave no result within {} s", limit.as_secs_f64()))
-            };
-            let result = result.unwrap_or_else(late);
-            claim.write_result(&at, cut(result, own.max_tool_output_bytes)).await
-        });
-        task.map(|done| {
-            done.unwrap_or_else(|_| Err(Code::Internal.because("a tool call crashed")))
-                .map(|()| None)
-        })
-        .boxed()
+        self.rules(tool, |agent| &agent.approval).min_by_key(|roles| roles.is_empty()).cloned()
     }
 
     fn run_delegate<'f>(
@@ -183,7 +149,7 @@ impl Worker<'_> {
         async move {
             let task = match parse_arguments(arguments) {
                 Ok(Delegation { task }) => Some(task),
-                Err(refusal) => return self.claim.write_result(&at, refusal).await.map(|()| None),
+                Err(refusal) => return self.claim.write_result(&at, refusal, None).await.map(|()| None),
             };
             let deadline = self.deadline.min(Instant::now() + agent.timeout);
             let delegate = Worker { agent, thread: at.delegate_thread(), task, deadline, ..*self };
@@ -206,14 +172,10 @@ impl Worker<'_> {
                     failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
                 }
             };
-            self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes)).await.map(|()| None)
+            self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes), None).await.map(|()| None)
         }
         .boxed()
     }
-}
-
-pub(super) fn timed_out() -> RunError {
-    Code::Timeout.because("the run did not finish within the agent's timeout")
 }
 
 fn no_such_tool(call: &Call, tools: &[Callable]) -> ToolResult {
@@ -227,16 +189,4 @@ fn no_such_tool(call: &Call, tools: &[Callable]) -> ToolResult {
         format!("The tools are: {}", names.join(", "))
     };
     failed(format!("there is no tool named {:?}. {choice}.", call.asked.name))
-}
-
-fn cut(mut result: ToolResult, limit: usize) -> ToolResult {
-    let length = result.text.len();
-    if length > limit {
-        let kept = result.text.floor_char_boundary(limit);
-        result.text = format!(
-            "{}\n[truncated: only the first {kept} of {length} bytes are shown]",
-            &result.text[..kept]
-        );
-    }
-    result
 }

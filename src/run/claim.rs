@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::audit::audit;
 use super::error::{Code, RunError};
 use super::{Observer, Progress};
-use crate::session::{CallRef, Event, Log, Outcome, Run, Session, ToolResult};
+use crate::session::{CallRef, Event, EventId, Log, Outcome, Run, Session, ToolResult};
 
 /// Also how soon a cancel from another instance is seen.
 const HEARTBEAT: Duration = Duration::from_secs(4);
@@ -23,9 +25,27 @@ pub(super) struct Claim {
     pub stop: CancellationToken,
     /// Model steps under way, which the log does not show yet.
     pub asking: AtomicUsize,
+    /// Held by the one call that may change the session's state.
+    pub state_turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// A tool's new state, and the event of the state that it began from.
+pub(super) struct StateChange {
+    pub from: EventId,
+    pub state: Map<String, Value>,
 }
 
 impl Claim {
+    pub fn new(
+        log: Arc<Log>,
+        run: String,
+        holder: String,
+        observer: Option<Observer>,
+    ) -> Arc<Self> {
+        let (stop, asking, state_turn) = Default::default();
+        Arc::new(Self { log, run, holder, observer, stop, asking, state_turn })
+    }
+
     /// Looks at the run while it is still ours.
     pub async fn read<T>(&self, look: impl FnOnce(&Session, &Run) -> T) -> Result<T, RunError> {
         let session = self.log.cached().await;
@@ -33,15 +53,16 @@ impl Claim {
     }
 
     pub async fn write(&self, events: Vec<Event>) -> Result<(), RunError> {
-        self.write_if(|_| Some(events.clone())).await.map(drop)
+        self.write_if(|_, _| Some(events.clone())).await.map(drop)
     }
 
     /// Appends what `decide` returns while the run is ours, and says whether that was anything.
     pub async fn write_if(
         &self,
-        decide: impl Fn(&Run) -> Option<Vec<Event>>,
+        decide: impl Fn(&Session, &Run) -> Option<Vec<Event>>,
     ) -> Result<bool, RunError> {
-        let decide = |session: &Session, _| match self.held(session).map(&decide) {
+        let decide = |session: &Session, _| match self.held(session).map(|run| decide(session, run))
+        {
             Ok(events) => {
                 let writes = events.is_some();
                 (events, Ok(writes))
@@ -55,19 +76,27 @@ impl Claim {
 
     /// Stores a result, even once the claim is lost: it is the only record of what the tool did,
     /// and for the same reason worth a few more tries than other writes.
-    pub async fn write_result(&self, at: &CallRef, result: ToolResult) -> Result<(), RunError> {
+    pub async fn write_result(
+        &self,
+        at: &CallRef,
+        result: ToolResult,
+        change: Option<StateChange>,
+    ) -> Result<(), RunError> {
         let decide = |session: &Session, _| {
             let is_news = session.run(&self.run).and_then(|run| run.call(at)).is_some_and(|call| {
                 call.result().is_none_or(|known| {
                     known.outcome == Outcome::Unknown && result.outcome != Outcome::Unknown
                 })
             });
-            let event = || Event::ToolFinished {
+            let finished = || Event::ToolFinished {
                 run: self.run.clone(),
                 call: at.clone(),
                 result: result.clone(),
             };
-            (is_news.then(|| vec![event()]), ())
+            // A late result must not undo what has been written since.
+            let change = change.iter().filter(|change| change.from == session.state_event);
+            let changed = change.map(|change| Event::StateChanged { state: change.state.clone() });
+            (is_news.then(|| changed.chain([finished()]).collect()), ())
         };
         let mut written = self.log.update(decide).await;
         for seconds in [0.2, 1.0, 3.0] {
@@ -76,15 +105,23 @@ impl Claim {
                 written = self.log.update(decide).await;
             }
         }
+        self.audit([at]).await;
         self.report().await;
         Ok(written?)
+    }
+
+    pub async fn audit(&self, calls: impl IntoIterator<Item = &CallRef>) {
+        let session = self.log.cached().await;
+        if let Some(run) = session.run(&self.run) {
+            calls.into_iter().for_each(|at| audit(&self.log, &session, run, at));
+        }
     }
 
     pub async fn report(&self) {
         if let Some(observer) = &self.observer
             && let Some(run) = self.log.cached().await.run(&self.run)
         {
-            observer(Progress::Stored(run));
+            observer(Progress::Stored(&self.log.name.id, run));
         }
     }
 

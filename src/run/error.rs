@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ModelError;
-use crate::session::{Ending, LogError};
+use crate::session::{Ending, LogError, SessionId};
 use crate::store::StoreError;
 
 /// The `code` of an error reply. The HTTP layer gives each its status.
@@ -24,6 +24,7 @@ pub enum Code {
     NotRunning,
     /// The run lost its session: its host stopped or fell silent, or the session was erased.
     Interrupted,
+    PreconditionFailed,
     TooLarge,
     KeyReused,
     RateLimited,
@@ -44,11 +45,13 @@ pub struct RunError {
     pub code: Code,
     pub text: String,
     pub retry_after: Option<Duration>,
+    /// Where the run is stored, if it got that far.
+    pub session: Option<SessionId>,
 }
 
 impl Code {
     pub fn because(self, text: impl Into<String>) -> RunError {
-        RunError { code: self, text: text.into(), retry_after: None }
+        RunError { code: self, text: text.into(), retry_after: None, session: None }
     }
 
     pub fn word(self) -> String {
@@ -69,7 +72,7 @@ impl From<ModelError> for RunError {
             ModelError::RateLimited { retry_after } => (Code::RateLimited, retry_after),
             ModelError::TooLong | ModelError::Failed(_) => (Code::Model, None),
         };
-        Self { code, text: error.to_string(), retry_after }
+        Self { retry_after, ..code.because(error.to_string()) }
     }
 }
 
@@ -83,4 +86,8 @@ impl From<StoreError> for RunError {
     fn from(error: StoreError) -> Self {
         LogError::from(error).into()
     }
+}
+
+pub(super) fn timed_out() -> RunError {
+    Code::Timeout.because("the run did not finish within the agent's timeout")
 }

@@ -3,31 +3,56 @@
 mod admission;
 mod agent_loop;
 mod approvals;
+mod audit;
+mod background;
 mod calls;
 mod claim;
 mod compaction;
+mod ending;
+mod entry;
 mod error;
 mod next;
 mod runtime;
 #[cfg(test)]
 mod tests;
+mod tool_call;
 
 use std::sync::Arc;
 
-pub use admission::Want;
+pub use admission::{Want, no_such_run, no_such_session};
+pub use approvals::no_such_approval;
 pub use error::{Code, RunError};
 pub use runtime::Runtime;
 
 use crate::app::Agent;
 use crate::model::Fragment;
-use crate::session::{Run, SessionName};
+use crate::session::{Owner, Run, SessionId};
 
 /// One request for a run, from any entry point.
 pub struct Turn {
     pub agent: Arc<Agent>,
-    pub session: SessionName,
+    pub owner: Owner,
+    pub session: Choice,
     pub want: Want,
     pub observer: Option<Observer>,
+}
+
+/// Which of its owner's sessions a turn is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// By an id that the caller gave.
+    Named(SessionId),
+    /// By an id of our own making.
+    Issued(SessionId),
+    /// The one that the user has open, or else a new one.
+    Open,
+}
+
+/// A run that has ended without failing, or is parked or in the background.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub session: SessionId,
+    pub run: Run,
 }
 
 pub enum Progress<'a> {
@@ -35,7 +60,7 @@ pub enum Progress<'a> {
     Waiting,
     Fragment(Fragment<'a>),
     /// The run as the log now has it.
-    Stored(&'a Run),
+    Stored(&'a SessionId, &'a Run),
 }
 
 /// Called on the run's own task, so it must not wait.

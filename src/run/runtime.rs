@@ -1,9 +1,8 @@
 //! Takes a turn from its arrival to its result: waits for the session, drives the loop, ends the run.
 
 use std::collections::HashSet;
-use std::future::Future;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,16 +10,17 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::admission::{Applicant, Verdict, Want};
 use super::agent_loop::{Stop, Worker};
-use super::calls::timed_out;
 use super::claim::Claim;
-use super::error::{Code, RunError};
-use super::{Progress, Turn};
-use crate::app::{Agent, App, OnBusy};
+use super::ending::ending_events;
+use super::entry::Entry;
+use super::error::{Code, RunError, timed_out};
+use super::{Finished, Progress, Turn};
+use crate::app::{Agent, App};
 use crate::model::Model;
-use crate::session::{Ending, Event, Log, Run, RunState, Sessions, ThreadName, random_id};
-use crate::tools::Toolbox;
+use crate::session::{Ending, Run, RunState, Session, Sessions, ThreadName, Usage, random_id};
+use crate::store::Queue;
+use crate::tools::{SharedValues, Toolbox};
 
 /// Runs at once in one process, waiting ones included. `AGENTHOST_MAX_RUNS` sets another limit.
 const MAX_RUNS: usize = 10_000;
@@ -30,6 +30,9 @@ pub struct Runtime {
     pub sessions: Sessions,
     pub model: Arc<dyn Model>,
     pub tools: Arc<Toolbox>,
+    /// For background runs, or why there can be none.
+    pub(super) queue: Result<Arc<dyn Queue>, String>,
+    pub(super) shared: Arc<SharedValues>,
     pub(super) tasks: TaskTracker,
     /// Begins the name of each of this process's claims.
     instance: String,
@@ -57,10 +60,13 @@ impl Runtime {
         sessions: Sessions,
         model: Arc<dyn Model>,
         tools: Arc<Toolbox>,
+        queue: Result<Arc<dyn Queue>, String>,
     ) -> Arc<Self> {
         let max_runs = app.settings.get("AGENTHOST_MAX_RUNS").and_then(|text| text.parse().ok());
         Arc::new(Self {
             app,
+            shared: SharedValues::new(sessions.store.clone(), sessions.paths.clone()),
+            queue,
             sessions,
             model,
             tools,
@@ -74,18 +80,13 @@ impl Runtime {
     }
 
     /// Starts the turn at once, on a task of its own: it goes on if its caller hangs up.
-    /// The run that it gives has ended without failing, or is parked.
     pub fn run(
         self: &Arc<Self>,
         turn: Turn,
-    ) -> impl Future<Output = Result<Run, RunError>> + use<> {
+    ) -> impl Future<Output = Result<Finished, RunError>> + use<> {
         let admitted = self.can_run(&turn.agent).and_then(|()| self.new_holder());
         let task = admitted.map(|holder| {
-            self.tasks.spawn(async move {
-                let result = holder.runtime.take_turn(&turn, &holder.name).await;
-                log_result(&turn, &result);
-                result
-            })
+            self.tasks.spawn(async move { holder.runtime.take_turn(&turn, &holder.name).await })
         });
         async move { task?.await.unwrap_or_else(|_| Err(Code::Internal.because("the run crashed"))) }
     }
@@ -106,6 +107,10 @@ impl Runtime {
         Ok(self.model.resolve(agent.model.as_ref()).map(drop)?)
     }
 
+    pub(super) fn is_alive(&self, holder: &str) -> Option<bool> {
+        holder.starts_with(&self.instance).then(|| self.live_holders.lock().contains(holder))
+    }
+
     fn new_holder(self: &Arc<Self>) -> Result<Holder, RunError> {
         let mut live = self.live_holders.lock();
         if live.len() >= self.max_runs {
@@ -119,29 +124,21 @@ impl Runtime {
         Ok(Holder { runtime: self.clone(), name })
     }
 
-    async fn take_turn(&self, turn: &Turn, holder: &str) -> Result<Run, RunError> {
+    async fn take_turn(&self, turn: &Turn, holder: &str) -> Result<Finished, RunError> {
         let deadline = Instant::now() + turn.agent.timeout;
-        let log = self.sessions.open(&turn.session);
-        let admission = timeout_at(deadline, self.admit(turn, &log, holder)).await;
-        let run = match admission.map_err(|_| {
-            Code::Timeout.because("the session stayed busy for the agent's whole timeout")
-        })?? {
-            Ok(run) => run,
-            Err(settled) => {
-                turn.observer.iter().for_each(|observer| observer(Progress::Stored(&settled)));
-                return Ok(*settled);
+        let late =
+            |_| Code::Timeout.because("the session did not come free within the agent's timeout");
+        let (log, entry) = timeout_at(deadline, self.enter(turn, holder)).await.map_err(late)??;
+        let session = log.name.id.clone();
+        let claim = match entry {
+            Entry::Claimed(run) => Claim::new(log, run, holder.to_owned(), turn.observer.clone()),
+            Entry::Settled(run) => {
+                turn.observer
+                    .iter()
+                    .for_each(|observer| observer(Progress::Stored(&session, &run)));
+                return Ok(Finished { session, run: *run });
             }
         };
-        let (holder, observer) = (holder.to_owned(), turn.observer.clone());
-        let claim = Claim {
-            log,
-            run,
-            holder,
-            observer,
-            stop: CancellationToken::new(),
-            asking: AtomicUsize::new(0),
-        };
-        let claim = Arc::new(claim);
         claim.report().await;
 
         let agent = &*turn.agent;
@@ -165,51 +162,12 @@ impl Runtime {
                 Err(Code::Interrupted.because("the host was stopped"))
             }
         };
-        finish(&claim, outcome).await
-    }
-
-    /// The id of the run that is now ours, or the run that needs nothing more.
-    async fn admit(
-        &self,
-        turn: &Turn,
-        log: &Log,
-        holder: &str,
-    ) -> Result<Result<String, Box<Run>>, RunError> {
-        let on_busy = turn.agent.sessions.on_busy;
-        let say_waiting = || turn.observer.iter().for_each(|observer| observer(Progress::Waiting));
-        // A resumed run is what those in line are waiting for, so it must not stand behind them.
-        let mut _place = None;
-        if on_busy == OnBusy::Wait && matches!(turn.want, Want::Prompt(_)) {
-            _place = Some(match log.line.try_lock() {
-                Ok(first) => first,
-                Err(_) => {
-                    say_waiting();
-                    log.line.lock().await
-                }
-            });
-        }
-        let is_alive = |holder: &str| {
-            holder.starts_with(&self.instance).then(|| self.live_holders.lock().contains(holder))
-        };
-        let applicant = Applicant {
-            want: &turn.want,
-            on_busy,
-            holder,
-            new_run: &random_id(),
-            is_alive: &is_alive,
-        };
-        let mut pause = Duration::from_millis(10);
-        loop {
-            let changed = log.changed.notified();
-            match log.update(|session, silence| applicant.decide(session, silence)).await? {
-                Verdict::Claimed(run) => return Ok(Ok(run)),
-                Verdict::Settled(run) => return Ok(Err(run)),
-                Verdict::Refused(error) => return Err(error),
-                Verdict::Wait => say_waiting(),
-            }
-            // Another instance's writes ring no bell here.
-            _ = timeout(pause, changed).await;
-            pause = (pause * 2).min(Duration::from_millis(500));
+        let result = finish(&claim, agent, outcome).await;
+        log_result(agent, &claim.run, &result);
+        self.announce_next(&claim.log).await;
+        match result {
+            Ok(run) => Ok(Finished { session, run }),
+            Err(error) => Err(RunError { session: Some(session), ..error }),
         }
     }
 
@@ -229,13 +187,20 @@ impl Runtime {
 }
 
 /// Frees the session. The log has the last word: the run may have ended there some other way.
-async fn finish(claim: &Claim, outcome: Result<Option<Ending>, RunError>) -> Result<Run, RunError> {
+async fn finish(
+    claim: &Claim,
+    agent: &Agent,
+    outcome: Result<Option<Ending>, RunError>,
+) -> Result<Run, RunError> {
     let ending = outcome.as_ref().map_or_else(|error| Some(error.into()), Clone::clone);
     let mut written = Ok(());
     if let Some(ending) = ending
         && claim.read(|_, _| ()).await.is_ok()
     {
-        written = claim.write(vec![Event::RunEnded { run: claim.run.clone(), ending }]).await;
+        let end = |session: &Session, run: &Run| {
+            Some(ending_events(&agent.sessions, session, run, ending.clone()))
+        };
+        written = claim.write_if(end).await.map(drop);
     }
     claim.report().await;
     let run = claim.log.cached().await.run(&claim.run).cloned();
@@ -252,20 +217,20 @@ async fn finish(claim: &Claim, outcome: Result<Option<Ending>, RunError>) -> Res
 }
 
 /// No prompt, answer or session id: for some callers that id is their secret.
-fn log_result(turn: &Turn, result: &Result<Run, RunError>) {
-    let agent = &turn.agent.slug;
-    match result {
-        Ok(run) => {
-            let (usage, tool_calls) = (run.usage(), run.calls().count());
+fn log_result(agent: &Agent, run: &str, result: &Result<Run, RunError>) {
+    let agent = &agent.slug;
+    match result.as_ref().map(|run| (run.status(), run.calls().count(), run.usage())) {
+        Ok((status, tool_calls, Usage { input_tokens, output_tokens })) => {
             tracing::info!(
                 agent,
-                run = run.id,
+                run,
+                status,
                 tool_calls,
-                usage.input_tokens,
-                usage.output_tokens,
+                input_tokens,
+                output_tokens,
                 "run finished"
             );
         }
-        Err(error) => tracing::warn!(agent, code = error.code.word(), "run failed: {error}"),
+        Err(error) => tracing::warn!(agent, run, code = error.code.word(), "run failed: {error}"),
     }
 }

@@ -1,0 +1,132 @@
+//! How runs and sessions end: by themselves, by a cancel, by their host's silence, or with age.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use chrono::Utc;
+use serde_json::{Map, Value, json};
+
+use super::Runtime;
+use super::admission::{close_left, is_left, no_such_run, no_such_session};
+use super::error::{Code, RunError};
+use crate::app::{Agent, SessionPolicy};
+use crate::session::{Ending, Event, Log, Run, RunState, Session, SessionName, ToolResult};
+use crate::tools::{Tool, ToolContext, ToolSpec, succeeded};
+
+const END_TOOL: &str = "end_conversation";
+
+/// The events that end `run`, and close its session if that was the last turn.
+pub(super) fn ending_events(
+    policy: &SessionPolicy,
+    session: &Session,
+    run: &Run,
+    ending: Ending,
+) -> Vec<Event> {
+    let was_last_allowed = policy.max_turns.is_some_and(|most| {
+        session.turns() >= most
+            && session.runs.iter().all(|other| other.has_ended() || other.id == run.id)
+    });
+    let mut calls = run.main.steps.iter().flat_map(|step| &step.calls);
+    let was_ended = policy.end_tool
+        && calls.any(|call| {
+            call.asked.name == END_TOOL && call.result().is_some_and(ToolResult::succeeded)
+        });
+    let closes = (was_last_allowed || was_ended) && !matches!(ending, Ending::Failed { .. });
+    let closed = closes.then(|| Event::SessionClosed { run: run.id.clone() });
+    closed.into_iter().chain([Event::RunEnded { run: run.id.clone(), ending }]).collect()
+}
+
+/// It does nothing itself: its call in the log closes the session when the run ends.
+pub(super) struct EndConversation;
+
+#[async_trait]
+impl Tool for EndConversation {
+    fn spec(&self) -> &ToolSpec {
+        static SPEC: LazyLock<ToolSpec> = LazyLock::new(|| {
+            ToolSpec {
+            name: END_TOOL.into(),
+            description: "Closes this conversation for good, once the user is done. Your next message is its last.".into(),
+            parameters: json!({"type": "object", "properties": {}}),
+            idempotent: true,
+            ..ToolSpec::default()
+        }
+        });
+        &SPEC
+    }
+
+    async fn call(&self, _: Map<String, Value>, _: ToolContext) -> ToolResult {
+        succeeded("The conversation closes after your next message.")
+    }
+}
+
+impl Runtime {
+    /// Ends the active run in the log. Its holder, wherever it is, finds that at its next write.
+    pub async fn cancel(&self, agent: &Agent, log: &Log) -> Result<Run, RunError> {
+        let cancel = |session: &Session| {
+            let idle = || {
+                if session.exists() {
+                    Code::NotRunning.because("the session has no active run")
+                } else {
+                    no_such_session()
+                }
+            };
+            let run = session.active_run().ok_or_else(idle)?;
+            Ok::<_, RunError>((
+                ending_events(&agent.sessions, session, run, Ending::Cancelled),
+                run.id.clone(),
+            ))
+        };
+        let run = log.try_update(cancel).await?;
+        self.announce_next(log).await;
+        log.cached().await.run(&run).cloned().ok_or_else(no_such_run)
+    }
+
+    /// Brings the cached log up to date. A run that its host has left is ended as failed, so that
+    /// nobody watches it for ever; a background run is left to its message, which comes again.
+    pub async fn refresh(&self, log: &Log) -> Result<(), RunError> {
+        let close = |session: &Session, silence| {
+            let left = session.active_run().filter(|run| {
+                !run.background && is_left(run, silence, &|holder| self.is_alive(holder))
+            });
+            (left.map(|run| vec![close_left(run)]), session.exists())
+        };
+        log.update(close).await?.then_some(()).ok_or_else(no_such_session)
+    }
+
+    /// False if there was no such session, or `is_due` says that it should stay.
+    pub async fn erase(
+        &self,
+        name: &SessionName,
+        is_due: impl Fn(&Session) -> bool,
+    ) -> Result<bool, RunError> {
+        Ok(self.sessions.erase(name, is_due).await?.is_some())
+    }
+
+    /// Erases the sessions that have outlived their agent's `sessions.ttl`, and counts them.
+    pub async fn sweep(self: &Arc<Self>) -> Result<usize, RunError> {
+        let mut erased = 0;
+        for agent in &self.app.agents {
+            let Some(ttl) = agent.sessions.ttl else { continue };
+            let is_old = |time: chrono::DateTime<Utc>| {
+                (Utc::now() - time).to_std().is_ok_and(|age| age >= ttl)
+            };
+            let is_due = |session: &Session| {
+                let waits = |run: &Run| matches!(run.state, RunState::Parked | RunState::Queued);
+                is_old(session.updated_at) && !session.runs.iter().any(waits)
+            };
+            let mut cursor = None;
+            loop {
+                let (listed, next) =
+                    self.sessions.list(&agent.slug, None, cursor.as_deref(), 1000).await?;
+                for session in listed.iter().filter(|session| is_old(session.modified)) {
+                    erased += usize::from(self.erase(&session.name, is_due).await?);
+                }
+                cursor = next;
+                if cursor.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(erased)
+    }
+}

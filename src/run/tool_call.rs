@@ -1,0 +1,107 @@
+//! One call of one tool: its context, its time limit, and its result on the way to the log.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tokio::time::{timeout, timeout_at};
+
+use super::agent_loop::Worker;
+use super::claim::StateChange;
+use super::error::{Code, RunError, timed_out};
+use crate::session::{CallRef, Event, MAX_STATE_BYTES, Run, Session, ToolResult, digest};
+use crate::tools::{Tool, ToolContext, interrupted};
+
+impl Worker<'_> {
+    /// Runs on a task of its own, which stores the result even if the run has lost its claim by then.
+    pub async fn run_tool(
+        &self,
+        at: CallRef,
+        tool: Arc<dyn Tool>,
+        arguments: Map<String, Value>,
+    ) -> Result<(), RunError> {
+        let (claim, deadline) = (self.claim.clone(), self.deadline);
+        let mut turn = None;
+        if tool.spec().takes_context {
+            // Its start is written only now, so that a crash leaves no doubt about a call that waited.
+            turn = Some(claim.state_turn.clone().lock_owned().await);
+            claim
+                .write(vec![Event::ToolStarted { run: claim.run.clone(), call: at.clone() }])
+                .await?;
+        }
+        let begin = |session: &Session, run: &Run| {
+            let state = if turn.is_some() { session.state.clone() } else { Map::new() };
+            let before = StateChange { from: session.state_event, state };
+            (self.context(session, run, &at, before.state.clone()), before)
+        };
+        let (context, before) = claim.read(begin).await?;
+        let state = context.state.clone();
+        let max_bytes = self.agent.limits.max_tool_output_bytes;
+        let limit = self.agent.limits.tool_timeout.min(self.root.limits.tool_timeout);
+
+        let task = self.runtime.tasks.spawn(async move {
+            let call = timeout_at(deadline, timeout(limit, tool.call(arguments, context)));
+            // With no result the call stays open, and a retry of the run deals with it.
+            let Some(Ok(result)) = claim.stop.run_until_cancelled(call).await else {
+                return Err(timed_out());
+            };
+            let late = |_| {
+                interrupted(format!("the tool gave no result within {} s", limit.as_secs_f64()))
+            };
+            let mut result = cut(result.unwrap_or_else(late), max_bytes);
+
+            let after = std::mem::take(&mut *state.lock());
+            let has_changed = turn.is_some() && result.succeeded() && after != before.state;
+            let mut change = has_changed.then_some(StateChange { state: after, ..before });
+            if change
+                .take_if(|change| {
+                    serde_json::json!(change.state).to_string().len() > MAX_STATE_BYTES
+                })
+                .is_some()
+            {
+                result = interrupted(format!(
+                    "the tool's state is larger than {} KiB and was not saved",
+                    MAX_STATE_BYTES / 1024
+                ));
+            }
+            claim.write_result(&at, result, change).await
+        });
+        task.await.unwrap_or_else(|_| Err(Code::Internal.because("a tool call crashed")))
+    }
+
+    fn context(
+        &self,
+        session: &Session,
+        run: &Run,
+        at: &CallRef,
+        state: Map<String, Value>,
+    ) -> ToolContext {
+        let session_digest = self.claim.log.digest(session);
+        let idempotency_key = digest(&[&session_digest, &run.id, &at.to_string()]);
+        let user = run.request.user.clone().unwrap_or_default();
+        ToolContext {
+            user_id: user.id,
+            tenant_id: user.tenant.unwrap_or_default(),
+            roles: user.roles,
+            session_id: self.claim.log.name.id.to_string(),
+            run_id: run.id.clone(),
+            metadata: session.metadata_for(run),
+            shared: self.runtime.shared.for_call(&session_digest, &idempotency_key),
+            state: Arc::new(Mutex::new(state)),
+            idempotency_key,
+            session_digest,
+        }
+    }
+}
+
+pub(super) fn cut(mut result: ToolResult, limit: usize) -> ToolResult {
+    let length = result.text.len();
+    if length > limit {
+        let kept = result.text.floor_char_boundary(limit);
+        result.text = format!(
+            "{}\n[truncated: only the first {kept} of {length} bytes are shown]",
+            &result.text[..kept]
+        );
+    }
+    result
+}
