@@ -25,18 +25,7 @@ const KEYS: &[(&str, Effect, UsesKey)] = &[
     ("system_tools.dynamic_sessions_code_interpreter", Ignored, |a| a.sandbox.is_some()),
     ("system_tools.web_request", Ignored, |a| a.web_request.is_some()),
     ("builtin_endpoints.debug_chat_ui", Ignored, |a| a.endpoints.chat_page),
-    ("background", Ignored, |a| a.background),
-    ("show_model", Ignored, |a| !a.show_model.is_empty()),
     ("workflows", Ignored, |a| a.workflows.is_some()),
-    ("sessions.compact_at_tokens", Ignored, |a| a.sessions.compact_at_tokens.is_some()),
-    ("sessions.ttl", Ignored, |a| a.sessions.ttl.is_some()),
-    ("sessions.per_user", Ignored, |a| a.sessions.per_user),
-    ("sessions.end_tool", Ignored, |a| a.sessions.end_tool),
-    ("sessions.state_writable", Ignored, |a| a.sessions.state_writable),
-    ("sessions.server_ids", RefusesRuns, |a| a.sessions.server_ids),
-    ("sessions.max_turns", RefusesRuns, |a| a.sessions.max_turns.is_some()),
-    ("approval", RefusesRuns, |a| !a.approval.is_empty()),
-    ("tool_roles", RefusesRuns, |a| !a.tool_roles.is_empty()),
     ("team", RefusesRuns, |a| a.team.is_some()),
     ("plan", RefusesRuns, |a| a.plan.is_some()),
     ("builtin_endpoints.http_auth", RefusesCallers, |a| a.endpoints.chat_api && names_users(&a.endpoints.auth)),
@@ -110,20 +99,16 @@ mod tests {
     #[test]
     fn a_pending_guard_refuses_runs_and_other_features_only_warn() {
         let app = load(&[
-            ("a.agent.md", &agent_file("approval: [refund]")),
-            ("b.agent.md", &agent_file("background: false\nsessions: {on_busy: reject}")),
-            ("agents.config.yaml", "http_auth: entra\nsessions:\n  ttl: P1D"),
-            ("tools/stock.py", ""),
+            ("a.agent.md", &agent_file("team: {pattern: handoff, members: [b]}")),
+            ("b.agent.md", &agent_file("builtin_endpoints: {debug_chat_ui: true}")),
         ]);
         let unsupported: Vec<_> = app.agents.iter().map(|agent| agent.unsupported).collect();
-        assert_eq!(unsupported, [Some("approval"), None]);
+        assert_eq!(unsupported, [Some("team"), None]);
         assert_eq!(
             all_lines(&app),
             [
-                "a.agent.md:4 warning: `approval` is not supported yet => every run is refused until you remove it",
-                "agents.config.yaml:1 warning: auth by `entra`, `jwt` or `trust_user_header` is not supported yet => every request is refused until you use a plain `function` or `admin` key",
-                "agents.config.yaml:3 warning: `sessions.ttl` is not supported yet => the agent runs without it",
-                "tools/stock.py:1 warning: using Python tools is not supported yet => the agents run without them",
+                "a.agent.md:4 warning: `team` is not supported yet => every run is refused until you remove it",
+                "b.agent.md:4 warning: `builtin_endpoints.debug_chat_ui` is not supported yet => the agent runs without it",
             ]
         );
     }

@@ -2,6 +2,7 @@
 
 mod banner;
 mod check;
+mod listen;
 mod project;
 mod serve;
 mod sync;

@@ -7,14 +7,21 @@ use anyhow::Context;
 
 use crate::app::{App, LocalSettings, Problem};
 use crate::azure::Identities;
-use crate::functions::bindings::{Function, functions};
+use crate::functions::bindings::{APP_NAME_SETTING, Function, functions, work_queue_name};
 use crate::model::{self, Fallback};
 use crate::net::Net;
 use crate::run::Runtime;
-use crate::session::Sessions;
+use crate::session::{Sessions, app_name};
 use crate::settings::Settings;
 use crate::store::Location;
 use crate::tools::{Tool, Toolbox};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// On a laptop, with no Functions host.
+    Alone,
+    Handler,
+}
 
 pub(super) struct Project {
     pub app: Arc<App>,
@@ -22,7 +29,7 @@ pub(super) struct Project {
     pub tools: Arc<Toolbox>,
     /// Those of the files, of the bindings and of the tools.
     pub problems: Vec<Problem>,
-    identities: Arc<Identities>,
+    pub identities: Arc<Identities>,
 }
 
 impl Project {
@@ -57,14 +64,39 @@ impl Project {
     }
 
     /// The error says why no agent can be served.
-    pub fn runtime(&self, fallback: Fallback) -> Result<(Arc<Runtime>, Location), String> {
+    pub fn runtime(&self, mode: Mode) -> Result<(Arc<Runtime>, Location), String> {
         if self.app.broken {
             return Err("the app's configuration is broken, so no agent is served; `agenthost check` says why".into());
         }
         let settings = &self.app.settings;
         let location = Location::from_settings(settings, &self.app.root)?;
         let sessions = Sessions::new(location.open(&self.identities), settings);
+        let fallback = if mode == Mode::Handler { Fallback::Refuse } else { Fallback::StandIn };
         let model = model::from_settings(settings, &self.identities, fallback);
-        Ok((Runtime::new(self.app.clone(), sessions, model, self.tools.clone()), location))
+        let queue =
+            self.work_queue(&location, mode).map(|name| location.queue(&name, &self.identities));
+        Ok((Runtime::new(self.app.clone(), sessions, model, self.tools.clone(), queue), location))
+    }
+
+    /// The name of the queue for background runs, or why nothing would ever read one.
+    pub fn work_queue(&self, location: &Location, mode: Mode) -> Result<String, String> {
+        let settings = &self.app.settings;
+        if mode == Mode::Handler
+            && (settings.get(APP_NAME_SETTING).is_none() || matches!(location, Location::Folder(_)))
+        {
+            return Err(format!(
+                "behind the Functions host, background runs need the settings AzureWebJobsStorage and {APP_NAME_SETTING}"
+            ));
+        }
+        let name = work_queue_name(app_name(settings)).to_ascii_lowercase();
+        let is_word =
+            |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        // The name of its poison queue is 7 longer, and may have 63 characters.
+        if name.len() > 56 || !name.split('-').all(is_word) {
+            return Err(format!(
+                "{APP_NAME_SETTING} is part of a queue's name: use up to 46 letters, digits and single hyphens"
+            ));
+        }
+        Ok(name)
     }
 }

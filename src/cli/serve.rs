@@ -1,27 +1,20 @@
 //! `dev` and `handler`: the two servers.
 
-use std::future::Future;
-use std::net::Ipv4Addr;
-use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use axum::extract::Request;
-use axum::handler::HandlerWithoutStateExt;
-use axum::response::Response;
-use axum::serve::ListenerExt;
-use futures::FutureExt;
-use tokio::net::{TcpListener, TcpSocket};
 
 use super::banner;
-use super::project::Project;
+use super::listen::{listen, serve};
+use super::project::{Mode, Project};
 use crate::dev::DevHost;
+use crate::dev::queues::poll_work;
+use crate::functions::bindings::FunctionKind;
 use crate::functions::handler::Handler;
 use crate::functions::host_json;
 use crate::functions::table::Table;
-use crate::model::Fallback;
-use crate::run::{Code, RunError};
+use crate::run::Code;
 
 pub(super) async fn dev(
     project: Project,
@@ -29,10 +22,19 @@ pub(super) async fn dev(
     key: Option<String>,
 ) -> anyhow::Result<ExitCode> {
     project.print_problems();
-    let (runtime, location) = project.runtime(Fallback::StandIn).map_err(|why| anyhow!(why))?;
+    let (runtime, location) = project.runtime(Mode::Alone).map_err(|why| anyhow!(why))?;
     ensure!(!project.app.agents.is_empty(), "there is no agent to serve");
     let listener = listen(port)
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+    if project.functions.iter().any(|function| function.kind == FunctionKind::Work) {
+        let name = project.work_queue(&location, Mode::Alone).map_err(|why| anyhow!(why))?;
+        tokio::spawn(poll_work(
+            runtime.clone(),
+            name,
+            location.clone(),
+            project.identities.clone(),
+        ));
+    }
     let table = Table::generated(&project.app, project.functions);
     let handler = Arc::new(Handler { runtime: runtime.clone(), table });
     banner::print(&handler, &location, listener.local_addr()?, key.is_some());
@@ -63,7 +65,7 @@ pub(super) async fn handler(project: Project) -> anyhow::Result<ExitCode> {
         );
         if problem.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
     }
-    let runtime = match project.runtime(Fallback::Refuse) {
+    let runtime = match project.runtime(Mode::Handler) {
         // Forwarded requests look like the host's own envelopes, so anyone could forge one.
         _ if host_json::forwards(&project.app) => {
             Err("host.json must not set enableForwardingHttpRequest; run `agenthost sync`".into())
@@ -83,50 +85,4 @@ pub(super) async fn handler(project: Project) -> anyhow::Result<ExitCode> {
         runtime.stop().await;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// On IPv4 loopback only: in Azure this port has no authentication of its own.
-fn listen(port: u16) -> std::io::Result<TcpListener> {
-    let socket = TcpSocket::new_v4()?;
-    // On Windows this would let two servers share the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
-    socket.listen(4096)
-}
-
-/// Serves until the process is told to stop.
-async fn serve<F>(
-    listener: TcpListener,
-    answer: impl Fn(Request) -> F + Clone + Send + Sync + 'static,
-) -> std::io::Result<()>
-where
-    F: Future<Output = Result<Response, RunError>> + Send + 'static,
-{
-    // The host sends a request again when its connection just closes, so even a panic is answered.
-    let crashed = |_| Err(Code::Internal.because("the request could not be handled"));
-    let service = move |request| {
-        AssertUnwindSafe(answer(request))
-            .catch_unwind()
-            .map(move |result| result.unwrap_or_else(crashed))
-    };
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    tokio::select! {
-        served = axum::serve(listener, service.into_make_service()) => served,
-        stopped = stop_signal() => stopped,
-    }
-}
-
-#[cfg(unix)]
-async fn stop_signal() -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    tokio::select! {
-        interrupted = tokio::signal::ctrl_c() => interrupted,
-        _ = terminate.recv() => Ok(()),
-    }
-}
-
-#[cfg(not(unix))]
-async fn stop_signal() -> std::io::Result<()> {
-    tokio::signal::ctrl_c().await
 }

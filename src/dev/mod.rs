@@ -2,6 +2,7 @@
 
 mod gate;
 mod mcp;
+pub mod queues;
 
 use std::sync::Arc;
 
@@ -62,7 +63,7 @@ impl DevHost {
         if request.method() != Method::POST {
             return Err(Code::MethodNotAllowed.because("a function is fired with POST"));
         }
-        if !matches!(function.kind, FunctionKind::Event) {
+        if matches!(function.kind, FunctionKind::Http(_) | FunctionKind::Mcp) {
             return Err(Code::InvalidInput
                 .because("this is an HTTP or MCP function: call it at its own address"));
         }

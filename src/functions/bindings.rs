@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::event_binding::TRIGGER_DATA;
 use super::{conflicts, event_binding};
 use crate::app::{Agent, App, AuthLevel, Place, Problem, Trigger};
 use crate::http::routes::{Endpoint, Route, routes};
 
 /// Marks a `function.json` as ours to overwrite and remove.
 const GENERATOR: &str = "agenthost";
+/// The host puts its value into the work queue's name, so that apps can share an account.
+pub const APP_NAME_SETTING: &str = "AGENTHOST_APP_NAME";
 /// The name of an MCP tool's trigger binding, and so the key of its data in an envelope.
 pub(super) const MCP_DATA: &str = "context";
 
@@ -27,6 +30,10 @@ pub enum FunctionKind {
     Http(Route),
     Event,
     Mcp,
+    /// The app's work queue. Its `agent` is the one with the longest timeout of those that use it.
+    Work,
+    /// The timer that erases expired sessions. Its `agent` is the first with a `ttl`.
+    Sweep,
 }
 
 /// The app's functions in the order in which the host tries their routes, less those with an error.
@@ -52,9 +59,33 @@ pub fn functions(app: &App) -> (Vec<Function>, Vec<Problem>) {
             add(name, FunctionKind::Mcp, json!([mcp_binding(agent)]));
         }
     }
+    functions.extend(own_functions(app));
     functions.sort_by_cached_key(|function| name_key(&function.name));
     let functions = conflicts::keep_sound(functions, &app.route_prefix, &mut problems);
     (functions, problems)
+}
+
+/// Those that serve the whole app. Each exists only if an agent needs it.
+fn own_functions(app: &App) -> impl Iterator<Item = Function> {
+    let function = |name: &str, kind, agent: &Arc<Agent>, binding: Value| {
+        let definition = json!({"generatedBy": GENERATOR, "bindings": [binding]});
+        Function { name: name.to_owned(), agent: agent.clone(), kind, definition }
+    };
+    let queue = json!({
+        "type": "queueTrigger", "direction": "in", "name": TRIGGER_DATA, "dataType": "binary",
+        "queueName": work_queue_name(&format!("%{APP_NAME_SETTING}%")), "connection": "AzureWebJobsStorage",
+    });
+    let timer = json!({"type": "timerTrigger", "direction": "in", "name": TRIGGER_DATA, "schedule": "0 17 * * * *"});
+    let queuing =
+        app.agents.iter().filter(|agent| agent.background).max_by_key(|agent| agent.timeout);
+    let expiring = app.agents.iter().find(|agent| agent.sessions.ttl.is_some());
+    let work = queuing.map(|agent| function("agenthost_work", FunctionKind::Work, agent, queue));
+    work.into_iter()
+        .chain(expiring.map(|agent| function("agenthost_sweep", FunctionKind::Sweep, agent, timer)))
+}
+
+pub fn work_queue_name(app_name: &str) -> String {
+    format!("agenthost-{app_name}")
 }
 
 impl Function {
@@ -66,7 +97,7 @@ impl Function {
     pub fn route(&self) -> Option<&Route> {
         match &self.kind {
             FunctionKind::Http(route) => Some(route),
-            FunctionKind::Event | FunctionKind::Mcp => None,
+            _ => None,
         }
     }
 

@@ -10,14 +10,15 @@ use serde_json::{Value, json};
 
 use super::bindings::{Function, FunctionKind};
 use super::envelope::Envelope;
+use super::event_binding::Format;
 use super::payload::{self, Delivery, McpCall};
 use super::table::{Found, Table};
 use crate::app::{Agent, AuthLevel};
 use crate::http::reply::chat_reply;
 use crate::http::template::RouteValues;
 use crate::http::{self, read_body};
-use crate::run::{Code, RunError, Runtime, Turn, Want};
-use crate::session::{self, Owner, RetryKey, Run, SessionId, SessionName, digest};
+use crate::run::{Choice, Code, RunError, Runtime, Turn, Want};
+use crate::session::{self, Owner, RetryKey, Run, SessionId, digest};
 
 /// A blob trigger's envelope holds the whole blob, as base64.
 const MAX_ENVELOPE_BYTES: usize = 512 * 1024 * 1024;
@@ -71,6 +72,7 @@ impl Handler {
         function: &Function,
         envelope: Result<Envelope, String>,
     ) -> Result<Value, RunError> {
+        let done = || json!({"Outputs": {}, "Logs": []});
         let unreadable = |why| Code::InvalidInput.because(why);
         let result = async {
             let envelope = envelope.map_err(unreadable)?;
@@ -78,9 +80,20 @@ impl Handler {
                 FunctionKind::Event | FunctionKind::Http(_) => {
                     let delivery = payload::delivery(function, &envelope).map_err(unreadable)?;
                     drop(envelope);
-                    self.deliver(&function.agent, delivery)
+                    self.deliver(&function.agent, delivery).await.map(|()| done())
+                }
+                FunctionKind::Work => {
+                    let (messages, _) =
+                        envelope.messages(Format::of(function.binding())).map_err(unreadable)?;
+                    self.runtime
+                        .work_on(messages.first().map_or(&[], |message| &message.body))
                         .await
-                        .map(|()| json!({"Outputs": {}, "Logs": []}))
+                        .map(|()| done())
+                }
+                FunctionKind::Sweep => {
+                    let erased = self.runtime.sweep().await?;
+                    tracing::info!(erased, "swept expired sessions");
+                    Ok(done())
                 }
                 FunctionKind::Mcp => {
                     let reply =
@@ -105,7 +118,9 @@ impl Handler {
             .map_or_else(SessionId::random, |identity| SessionId::derived(&[identity]));
         let key =
             identity.map(|identity| RetryKey { id: digest(&[identity]), body: String::new() });
-        let run = self.run(agent, Owner::Trigger, &id, session::Request { prompt, key }).await?;
+        let run = self
+            .run(agent, Owner::Trigger, &id, session::Request { prompt, key, ..Default::default() })
+            .await?;
         if agent.logger {
             let reply = chat_reply(&id, &run);
             let failures =
@@ -143,7 +158,10 @@ impl Handler {
             SessionId::try_from(text.clone())
                 .unwrap_or_else(|_| SessionId::derived(&["mcp", &text]))
         });
-        match self.run(agent, Owner::Mcp, &id, session::Request { prompt, key: None }).await {
+        match self
+            .run(agent, Owner::Mcp, &id, session::Request { prompt, ..Default::default() })
+            .await
+        {
             Ok(run) => chat_reply(&id, &run),
             Err(error) => failure(error, Some(&id)),
         }
@@ -156,15 +174,12 @@ impl Handler {
         id: &SessionId,
         request: session::Request,
     ) -> Result<Run, RunError> {
-        let session = SessionName { agent: agent.slug.clone(), owner, id: id.clone() };
-        self.runtime
-            .run(Turn {
-                agent: agent.clone(),
-                session,
-                want: Want::Prompt(request),
-                observer: None,
-            })
-            .await
+        let (session, want) = (Choice::Issued(id.clone()), Want::Prompt(request));
+        Ok(self
+            .runtime
+            .run(Turn { agent: agent.clone(), owner, session, want, observer: None })
+            .await?
+            .run)
     }
 }
 

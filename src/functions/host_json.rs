@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::bindings::Function;
+use super::bindings::{Function, FunctionKind};
 use super::event_binding::{Format, Source};
 use super::host_config::HostConfig;
 use super::jsonc::{self, Section};
@@ -55,6 +55,17 @@ pub fn complete(text: Option<&str>, functions: &[Function]) -> Result<String> {
             let section = host.section("extensions")?.section("serviceBus")?;
             let name = "maxAutoLockRenewalDuration";
             raise(&section, name, longest, DEFAULT_LOCK_RENEWAL, "-00:00:00.001");
+        }
+        if functions.iter().any(|function| function.kind == FunctionKind::Work) {
+            // By default the host polls an idle queue once a minute, and retries without a pause.
+            let queues = host.section("extensions")?.section("queues")?;
+            for (name, time) in
+                [("maxPollingInterval", "00:00:02"), ("visibilityTimeout", "00:00:30")]
+            {
+                if queues.get(name).is_null() {
+                    queues.set(name, time);
+                }
+            }
         }
         Ok(())
     })

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::bindings::{Function, is_generated, name_key};
+use super::bindings::{APP_NAME_SETTING, Function, FunctionKind, is_generated, name_key};
 use super::host_config::{FUNCTION_FILE, FunctionFolder, HOST_FILE, function_folders};
 use super::host_json::{self, HANDLER_FILE};
 use super::jsonc;
 use crate::app::{App, Problem, read_text};
+use crate::session::app_name;
 
 const SETTINGS_FILE: &str = "local.settings.json";
 const RUNTIME_SETTING: &str = "FUNCTIONS_WORKER_RUNTIME";
@@ -47,7 +48,7 @@ pub fn sync(app: &App, functions: &[Function], binary: &Path) -> Result<Report> 
         function_folders(root).with_context(|| format!("cannot read {}", root.display()))?;
     check_room(root, functions, &folders)?;
     let host = completed(root, HOST_FILE, |text| host_json::complete(text, functions))?;
-    let settings = completed(root, SETTINGS_FILE, complete_settings)?;
+    let settings = completed(root, SETTINGS_FILE, |text| complete_settings(text, app, functions))?;
     let program = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
 
     let mut report = Report { notes: notes(app, functions, &folders), ..Report::default() };
@@ -119,7 +120,7 @@ fn completed(
     Ok((old.as_ref() != Some(&new)).then(|| new.replace('\n', line_end).into_bytes()))
 }
 
-fn complete_settings(text: Option<&str>) -> Result<String> {
+fn complete_settings(text: Option<&str>, app: &App, functions: &[Function]) -> Result<String> {
     jsonc::edit(text.unwrap_or_default(), |settings| {
         match settings.get("IsEncrypted").to_string().trim_matches('"').to_lowercase().as_str() {
             // Core Tools takes its absence for `true`.
@@ -127,7 +128,14 @@ fn complete_settings(text: Option<&str>) -> Result<String> {
             "false" => {}
             _ => bail!("its values are encrypted; run `func settings decrypt` first"),
         }
-        settings.section("Values")?.set(RUNTIME_SETTING, "custom");
+        let values = settings.section("Values")?;
+        values.set(RUNTIME_SETTING, "custom");
+        let has_name =
+            values.get(APP_NAME_SETTING).as_str().is_some_and(|name| !name.trim().is_empty());
+        if !has_name && functions.iter().any(|function| function.kind == FunctionKind::Work) {
+            // The name that the app has had so far, so that its sessions stay where they are.
+            values.set(APP_NAME_SETTING, app_name(&app.settings));
+        }
         Ok(())
     })
 }

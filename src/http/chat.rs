@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::feed::Feed;
 use super::incoming::{Incoming, session_header};
 use super::reply::{chat_reply, time};
-use crate::run::{Code, RunError, Turn};
+use crate::run::{Code, RunError, Turn, no_such_session};
 use crate::session::Session;
 
 const HISTORY_MESSAGES: usize = 200;
@@ -21,7 +21,7 @@ pub(super) async fn chat(incoming: &Incoming<'_>) -> Result<Response, RunError> 
 
 pub(super) async fn stream(incoming: &Incoming<'_>) -> Result<Response, RunError> {
     let turn = turn(incoming)?;
-    let feed = Feed::new(turn.session.id.clone());
+    let feed = Feed::new(session_header(&incoming.parts.headers)?);
     let outcome = incoming.runtime.run(Turn { observer: Some(feed.observer()), ..turn });
     feed.respond(outcome.boxed()).await
 }
@@ -33,15 +33,27 @@ fn turn(incoming: &Incoming) -> Result<Turn, RunError> {
     let prompt = prompt.ok_or_else(|| {
         Code::InvalidInput.because("the body needs a \"prompt\": a string that is not blank")
     })?;
-    incoming.turn(prompt.to_owned())
+    incoming.turn(prompt.to_owned(), body.get("metadata").unwrap_or_default())
 }
 
 pub(super) async fn history(incoming: &Incoming<'_>) -> Result<Response, RunError> {
-    let Some(id) = session_header(&incoming.parts.headers)? else {
-        return Ok(Json(messages(&Session::default())).into_response());
+    let (sessions, policy) = (&incoming.runtime.sessions, &incoming.agent.sessions);
+    let named = session_header(&incoming.parts.headers)?;
+    let id = match named.clone() {
+        None if incoming.continues_open_session() => {
+            let pointer = sessions.paths.open_session(&incoming.agent.slug, &incoming.caller.owner);
+            sessions.store.get(&pointer).await?.map(|(id, _)| id)
+        }
+        id => id,
     };
-    let log = incoming.runtime.sessions.open(&incoming.session(id));
-    Ok(Json(messages(&*log.current().await?)).into_response())
+    let Some(id) = id else { return Ok(Json(messages(&Session::default())).into_response()) };
+    let log = sessions.open(&incoming.session(id));
+    let session = log.current().await?;
+    match named {
+        Some(_) if policy.server_ids && !session.exists() => Err(no_such_session()),
+        None if session.is_closed => Ok(Json(messages(&Session::default())).into_response()),
+        _ => Ok(Json(messages(&session)).into_response()),
+    }
 }
 
 fn messages(session: &Session) -> Value {
@@ -52,7 +64,10 @@ fn messages(session: &Session) -> Value {
     });
     let mut newest_first = all.rev().filter(|(_, text, ..)| !text.is_empty());
     let mut messages: Vec<_> = (newest_first.by_ref().take(HISTORY_MESSAGES))
-        .map(|(role, text, at, run)| json!({"role": role, "text": text, "run_id": run.id, "created_at": time(at), "metadata": {}}))
+        .map(|(role, text, at, run)| {
+            let metadata = if role == "user" { json!(run.request.metadata.message) } else { json!({}) };
+            json!({"role": role, "text": text, "run_id": run.id, "created_at": time(at), "metadata": metadata})
+        })
         .collect();
     messages.reverse();
     json!({"messages": messages, "truncated": newest_first.next().is_some()})

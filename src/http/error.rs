@@ -6,6 +6,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use super::incoming::SESSION_HEADER;
 use crate::run::{Code, RunError};
 
 fn status(code: Code) -> StatusCode {
@@ -21,6 +22,7 @@ fn status(code: Code) -> StatusCode {
         | Code::AlreadyDecided
         | Code::NotRunning
         | Code::Interrupted => StatusCode::CONFLICT,
+        Code::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
@@ -41,7 +43,8 @@ impl RunError {
     pub(super) fn respond(&self, body: impl IntoResponse) -> Response {
         let wait =
             self.retry_after.map(|wait| [(RETRY_AFTER, wait.as_secs_f64().ceil().to_string())]);
-        (status(self.code), wait, body).into_response()
+        let session = self.session.as_ref().map(|id| [(SESSION_HEADER, id.as_str())]);
+        (status(self.code), wait, session, body).into_response()
     }
 
     /// The usual body with one more member.

@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 
 use super::stream_events::{stored, write_error, write_fragment, write_stored};
 use crate::model::Fragment;
-use crate::run::{Observer, Progress, RunError};
-use crate::session::{EventId, Run, SessionId};
+use crate::run::{Finished, Observer, Progress, RunError};
+use crate::session::{EventId, SessionId};
 
 /// Well within the idle limits of the Functions host and of Azure's load balancers.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -27,7 +27,8 @@ const HEADERS: [(axum::http::HeaderName, &str); 2] =
     [(CONTENT_TYPE, "text/event-stream; charset=utf-8"), (CACHE_CONTROL, "no-cache, no-transform")];
 
 pub(super) struct Feed {
-    session: SessionId,
+    /// The session that the caller named.
+    named: Option<SessionId>,
     backlog: Mutex<Backlog>,
     grew: Notify,
 }
@@ -43,11 +44,11 @@ struct Backlog {
     has_ended: bool,
 }
 
-type Outcome = Fuse<BoxFuture<'static, Result<Run, RunError>>>;
+type Outcome = Fuse<BoxFuture<'static, Result<Finished, RunError>>>;
 
 impl Feed {
-    pub fn new(session: SessionId) -> Arc<Self> {
-        Arc::new(Self { session, backlog: Mutex::default(), grew: Notify::new() })
+    pub fn new(named: Option<SessionId>) -> Arc<Self> {
+        Arc::new(Self { named, backlog: Mutex::default(), grew: Notify::new() })
     }
 
     /// Holds the feed weakly: once the caller has hung up, nothing is kept for it.
@@ -70,17 +71,19 @@ impl Feed {
                 }
                 write_fragment(&mut backlog.bytes, fragment);
             }
-            Progress::Stored(run) if run.last_event > backlog.sent && !backlog.has_ended => {
+            Progress::Stored(session, run)
+                if run.last_event > backlog.sent && !backlog.has_ended =>
+            {
                 write_stored(
                     &mut backlog.bytes,
-                    &stored(&self.session, run, backlog.sent, backlog.streamed),
+                    &stored(session, run, backlog.sent, backlog.streamed),
                 );
                 if run.main.steps.last().is_some_and(|step| step.event > backlog.sent) {
                     (backlog.streamed, backlog.has_gap) = (0, false);
                 }
                 (backlog.sent, backlog.has_ended) = (run.last_event, run.is_at_rest());
             }
-            Progress::Stored(_) => {}
+            Progress::Stored(..) => {}
         }
         self.grew.notify_one();
     }
@@ -88,7 +91,7 @@ impl Feed {
     /// An error that comes before the run has begun or had to wait keeps its own status.
     pub async fn respond(
         self: Arc<Self>,
-        outcome: BoxFuture<'static, Result<Run, RunError>>,
+        outcome: BoxFuture<'static, Result<Finished, RunError>>,
     ) -> Result<Response, RunError> {
         let mut outcome = outcome.fuse();
         tokio::select! {
@@ -124,12 +127,12 @@ impl Feed {
         }
     }
 
-    fn end(&self, result: Result<Run, RunError>) {
+    fn end(&self, result: Result<Finished, RunError>) {
         let backlog = &mut *self.backlog.lock();
         if let (Err(error), false) = (result, backlog.has_ended) {
             write_error(
                 &mut backlog.bytes,
-                Some(&self.session).filter(|_| backlog.sent == 0),
+                self.named.as_ref().filter(|_| backlog.sent == 0),
                 &error,
             );
         }

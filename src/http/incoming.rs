@@ -6,27 +6,25 @@ use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
-use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
-use super::caller::identify;
+use super::caller::{Caller, identify};
 use super::routes::Route;
 use super::template::RouteValues;
 use crate::app::Agent;
-use crate::run::{Code, RunError, Runtime, Turn, Want};
-use crate::session::{self, Owner, RetryKey, Run, SessionId, SessionName, digest};
+use crate::run::{Code, RunError, Runtime};
+use crate::session::{SessionId, SessionName};
 
 pub(super) const SESSION_HEADER: HeaderName = HeaderName::from_static("x-ms-session-id");
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
-const MAX_KEY_BYTES: usize = 256;
 
 pub(super) struct Incoming<'a> {
     pub runtime: &'a Arc<Runtime>,
     pub agent: &'a Arc<Agent>,
     pub route: &'a Route,
     pub route_values: RouteValues,
-    pub owner: Owner,
+    pub caller: Caller,
     pub parts: Parts,
     body: Bytes,
 }
@@ -40,13 +38,17 @@ impl<'a> Incoming<'a> {
         request: Request,
     ) -> Result<Self, RunError> {
         let (parts, body) = request.into_parts();
-        let owner = identify(&route.auth)?;
+        let caller = identify(runtime, route, &parts).await?;
         let body = read_body(body, MAX_BODY_BYTES).await?;
-        Ok(Self { runtime, agent, route, route_values, owner, parts, body })
+        Ok(Self { runtime, agent, route, route_values, caller, parts, body })
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         encoding_rs::UTF_8.decode(&self.body).0
+    }
+
+    pub fn has_body(&self) -> bool {
+        !self.body.trim_ascii().is_empty()
     }
 
     pub fn json_object(&self) -> Result<Map<String, Value>, RunError> {
@@ -67,54 +69,17 @@ impl<'a> Incoming<'a> {
     }
 
     pub fn session(&self, id: SessionId) -> SessionName {
-        SessionName { agent: self.agent.slug.clone(), owner: self.owner.clone(), id }
+        SessionName { agent: self.agent.slug.clone(), owner: self.caller.owner.clone(), id }
     }
 
-    /// The turn that this request asks for, in the session that it names or else a new one.
-    pub fn turn(&self, prompt: String) -> Result<Turn, RunError> {
-        let key = header(&self.parts.headers, "idempotency-key")?;
-        if key.is_some_and(|key| key.len() > MAX_KEY_BYTES) {
-            return Err(Code::InvalidInput
-                .because(format!("an Idempotency-Key has at most {MAX_KEY_BYTES} characters")));
-        }
-        let id = match (session_header(&self.parts.headers)?, key) {
-            (Some(id), _) => id,
-            (None, None) => SessionId::random(),
-            // The key then leads to the session, so it must be as hard to guess as a session id.
-            (None, Some(key)) if !matches!(self.owner, Owner::User(_)) && !is_uuid(key) => {
-                return Err(Code::InvalidInput
-                    .because("without a session id, an Idempotency-Key must be a random UUID"));
-            }
-            (None, Some(key)) => SessionId::derived(&["idempotency-key", &self.agent.slug, key]),
-        };
-        let key = key.map(|key| RetryKey { id: digest(&[key]), body: digest(&[&prompt]) });
-        let want = Want::Prompt(session::Request { prompt, key });
-        Ok(Turn { agent: self.agent.clone(), session: self.session(id), want, observer: None })
+    pub fn continues_open_session(&self) -> bool {
+        self.agent.sessions.per_user && self.caller.user.is_some()
     }
 
-    /// Runs the turn to its end and answers with `respond`, naming the session in a header.
-    pub async fn answer(
-        &self,
-        turn: Turn,
-        respond: impl FnOnce(&SessionId, &Run) -> Response,
-    ) -> Result<Response, RunError> {
-        let id = turn.session.id.clone();
-        let response = match self.runtime.run(turn).await {
-            Ok(run) => respond(&id, &run),
-            // Nothing was stored, so a new id would name nothing.
-            Err(error)
-                if matches!(error.code, Code::Setup | Code::NotImplemented | Code::Overloaded) =>
-            {
-                return Err(error);
-            }
-            Err(error) => error.into_response(),
-        };
-        Ok(([(SESSION_HEADER, id.as_str())], response).into_response())
+    /// The query's value for `name`, unless it is absent or empty.
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        self.query().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)
     }
-}
-
-fn is_uuid(text: &str) -> bool {
-    uuid::Uuid::try_parse(text).is_ok_and(|id| !id.is_nil() && !id.is_max())
 }
 
 /// Trimmed; a blank one counts as absent.

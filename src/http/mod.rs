@@ -1,5 +1,7 @@
 //! An agent's HTTP API. Whoever calls [`serve`] has already matched the route and checked its key.
 
+mod actions;
+mod approvals;
 mod caller;
 mod chat;
 mod error;
@@ -7,9 +9,13 @@ mod feed;
 mod incoming;
 pub mod reply;
 pub mod routes;
+mod runs;
+mod sessions;
+mod state;
 mod stream_events;
 pub mod template;
 mod trigger;
+mod turn;
 
 use std::sync::Arc;
 
@@ -53,12 +59,14 @@ async fn dispatch(endpoint: Endpoint, incoming: &Incoming<'_>) -> Result<Respons
         Endpoint::ChatStream => chat::stream(incoming).await,
         Endpoint::History => chat::history(incoming).await,
         Endpoint::Trigger => trigger::run(incoming).await,
+        Endpoint::Sessions | Endpoint::Approvals | Endpoint::Ops => {
+            Box::pin(actions::dispatch(incoming)).await
+        }
         Endpoint::ChatPage
-        | Endpoint::Sessions
-        | Endpoint::Approvals
         | Endpoint::WorkflowList
         | Endpoint::WorkflowStatus
-        | Endpoint::Workflow
-        | Endpoint::Ops => Err(Code::NotImplemented.because("this route is not supported yet")),
+        | Endpoint::Workflow => {
+            Err(Code::NotImplemented.because("this route is not supported yet"))
+        }
     }
 }

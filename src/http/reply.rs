@@ -3,7 +3,7 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use crate::session::{Call, Ending, Run, RunState, SessionId, Usage};
+use crate::session::{Call, Decision, Ending, Run, RunState, Session, SessionId, Usage};
 
 pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
     let steps = run.main.steps.iter().enumerate();
@@ -13,12 +13,19 @@ pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
         "session_id": session,
         "run_id": run.id,
         "created_at": time(run.created_at),
-        "status": status(run),
+        "status": run.status(),
         "response": run.response(),
         "model": run.main.steps.last().map(|step| &step.model),
         "tool_calls": calls.collect::<Value>(),
         "usage": usage(run.usage()),
     });
+    if run.closed_session {
+        reply["session_closed"] = true.into();
+    }
+    let decisions: Vec<_> = run.calls().filter_map(decision).collect();
+    if !decisions.is_empty() {
+        reply["decisions"] = decisions.into();
+    }
     match &run.state {
         RunState::Parked => {
             reply["approvals"] = approvals(run).map(|(_, approval)| approval).collect()
@@ -40,6 +47,26 @@ fn tool_call(turn: usize, call: &Call) -> Value {
     entry
 }
 
+fn decision(call: &Call) -> Option<Value> {
+    let (id, Decision { approve, reason, by }) = (&call.approval.as_ref()?.id, call.decision()?);
+    Some(
+        json!({"approval_id": id, "tool_name": call.asked.name, "approve": approve, "reason": reason, "decided_by": by}),
+    )
+}
+
+pub(super) fn summary(id: &SessionId, session: &Session) -> Value {
+    json!({
+        "session_id": id,
+        "created_at": time(session.created_at),
+        "updated_at": time(session.updated_at),
+        "turns": session.turns(),
+        "closed": session.is_closed,
+        "last_run": session.active_run().or(session.runs.last()).map(|run| json!({"run_id": run.id, "status": run.status()})),
+        "metadata": session.metadata,
+        "usage": usage(session.usage()),
+    })
+}
+
 pub(super) fn tool_start(call: &Call) -> Value {
     let asked = &call.asked;
     json!({"type": "tool_start", "tool_call_id": asked.id, "tool_name": asked.name, "arguments": asked.arguments})
@@ -47,22 +74,13 @@ pub(super) fn tool_start(call: &Call) -> Value {
 
 /// Those that wait for a decision, each with the event that asked for it.
 pub(super) fn approvals(run: &Run) -> impl Iterator<Item = (u64, Value)> {
-    run.open_calls().into_iter().filter_map(|call| {
-        let (approval, asked) = (call.undecided_approval()?, &call.asked);
-        Some((approval.event, json!({"approval_id": approval.id, "tool_name": asked.name, "arguments": asked.arguments})))
+    run.undecided_approvals().map(|(Call { asked, .. }, approval)| {
+        let mut entry = json!({"approval_id": approval.id, "tool_name": asked.name, "arguments": asked.arguments});
+        if !approval.roles.is_empty() {
+            entry["roles"] = json!(approval.roles);
+        }
+        (approval.event, entry)
     })
-}
-
-pub(super) fn status(run: &Run) -> &'static str {
-    match &run.state {
-        RunState::Queued => "queued",
-        RunState::Running { .. } | RunState::Decided => "running",
-        RunState::Parked => "waiting_approval",
-        RunState::Ended(Ending::Completed) => "completed",
-        RunState::Ended(Ending::LimitReached) => "limit_reached",
-        RunState::Ended(Ending::Cancelled) => "cancelled",
-        RunState::Ended(Ending::Failed { .. }) => "failed",
-    }
 }
 
 pub(super) fn usage(usage: Usage) -> Value {

@@ -61,7 +61,11 @@ fn last(run: &Run) -> Value {
             json!({"type": "error", "content": error, "code": code, "run_id": run.id})
         }
         _ => {
-            json!({"type": "done", "run_id": run.id, "status": reply::status(run), "usage": reply::usage(run.usage())})
+            let mut done = json!({"type": "done", "run_id": run.id, "status": run.status(), "usage": reply::usage(run.usage())});
+            if run.closed_session {
+                done["session_closed"] = true.into();
+            }
+            done
         }
     }
 }

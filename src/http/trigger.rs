@@ -6,13 +6,14 @@ use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value};
 
-use super::incoming::Incoming;
+use super::incoming::{Incoming, header};
 use super::reply::chat_reply;
 use crate::app::{Agent, Schema};
 use crate::json::{fenced, one_line};
 use crate::run::{Code, RunError};
 use crate::session::{Ending, Run, RunState, SessionId};
 
+const METADATA_HEADER: &str = "x-agenthost-metadata";
 const MAX_DETAIL_BYTES: usize = 1000;
 
 pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
@@ -27,7 +28,14 @@ pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
             return Ok(error.respond_with("details", &details));
         }
     }
-    let turn = incoming.turn(prompt(incoming, json.as_deref().unwrap_or(text)))?;
+    let metadata = header(&incoming.parts.headers, METADATA_HEADER)?
+        .map(serde_json::from_str::<Value>)
+        .transpose();
+    let metadata = metadata.map_err(|error| {
+        Code::InvalidInput.because(format!("the {METADATA_HEADER} header is not JSON: {error}"))
+    })?;
+    let turn = incoming
+        .turn(prompt(incoming, json.as_deref().unwrap_or(text)), &metadata.unwrap_or_default())?;
     incoming.answer(turn, |session, run| respond(incoming.agent, session, run)).await
 }
 

@@ -73,7 +73,7 @@ fn chat_api_decides_the_session_auth_when_the_trigger_differs() {
         functions(&app([Agent { endpoints, ..http_agent("a", "POST x", Auth::Anonymous) }]));
     let sessions = functions.iter().find(|f| f.name == "agent_a_builtin_sessions").unwrap();
     assert_eq!(sessions.route().unwrap().auth, KEY);
-    assert_eq!(Vec::from_iter(problems.iter().map(|p| p.severity)), [Severity::Warning]);
+    assert_eq!(problems, []);
 }
 
 #[test]

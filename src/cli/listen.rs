@@ -1,0 +1,90 @@
+//! The HTTP server under `dev` and `handler`.
+
+use std::net::Ipv4Addr;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::extract::Request;
+use axum::handler::HandlerWithoutStateExt;
+use axum::response::Response;
+use axum::serve::ListenerExt;
+use futures::{FutureExt, StreamExt};
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::run::{Code, RunError};
+
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+
+/// On IPv4 loopback only: in Azure this port has no authentication of its own.
+pub(super) fn listen(port: u16) -> std::io::Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    // On Windows this would let two servers share the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    socket.listen(4096)
+}
+
+/// Serves until the process is told to stop.
+pub(super) async fn serve<F>(
+    listener: TcpListener,
+    answer: impl Fn(Request) -> F + Clone + Send + Sync + 'static,
+) -> std::io::Result<()>
+where
+    F: Future<Output = Result<Response, RunError>> + Send + 'static,
+{
+    // The host sends a request again when its connection just closes, so even a panic is answered.
+    let crashed = |_| Err(Code::Internal.because("the request could not be handled"));
+    let service = move |request: Request| {
+        AssertUnwindSafe(answer(request.map(drained_if_unread)))
+            .catch_unwind()
+            .map(move |result| result.unwrap_or_else(crashed))
+    };
+    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+    tokio::select! {
+        served = axum::serve(listener, service.into_make_service()) => served,
+        stopped = stop_signal() => stopped,
+    }
+}
+
+/// A request that is refused with its body unread would lose its connection: its caller would see
+/// a broken pipe and not the refusal, and the host would send it again.
+fn drained_if_unread(body: Body) -> Body {
+    struct Unread(BodyDataStream, bool);
+
+    impl Drop for Unread {
+        fn drop(&mut self) {
+            if let (false, Ok(runtime)) =
+                (self.1 || self.0.is_end_stream(), tokio::runtime::Handle::try_current())
+            {
+                let mut rest = std::mem::replace(&mut self.0, Body::empty().into_data_stream());
+                runtime.spawn(tokio::time::timeout(LONGEST_DRAIN, async move {
+                    while let Some(Ok(_)) = rest.next().await {}
+                }));
+            }
+        }
+    }
+
+    let mut unread = Unread(body.into_data_stream(), false);
+    Body::from_stream(futures::stream::poll_fn(move |context| {
+        let Unread(chunks, has_ended) = &mut unread;
+        let next = chunks.poll_next_unpin(context);
+        *has_ended = matches!(next, std::task::Poll::Ready(None));
+        next
+    }))
+}
+
+#[cfg(unix)]
+async fn stop_signal() -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        interrupted = tokio::signal::ctrl_c() => interrupted,
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+#[cfg(not(unix))]
+async fn stop_signal() -> std::io::Result<()> {
+    tokio::signal::ctrl_c().await
+}

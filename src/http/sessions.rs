@@ -1,0 +1,158 @@
+//! Sessions as resources: create, list, show, change and erase.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+
+use super::incoming::{Incoming, SESSION_HEADER};
+use super::reply::summary;
+use crate::run::{Code, RunError, no_such_session};
+use crate::session::metadata::{self, Changes};
+use crate::session::{Event, Listed, Log, LogError, Owner, Session, SessionId, SessionName};
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 200;
+/// A search that has read this many logs returns what it has, with `next` to go on from.
+const MAX_SEARCHED: usize = 2000;
+const AT_ONCE: usize = 16;
+
+pub(super) async fn create(incoming: &Incoming<'_>, owner: Owner) -> Result<Response, RunError> {
+    let changes = if incoming.has_body() { metadata_changes(incoming)? } else { Changes::new() };
+    let name = SessionName { owner, ..incoming.session(SessionId::random()) };
+    let log = incoming.runtime.sessions.open(&name);
+    log.update(|_, _| (Some(vec![Event::MetadataChanged { changes: changes.clone() }]), ()))
+        .await?;
+    let location = (!incoming.caller.is_ops).then(|| [(LOCATION, incoming.session_path(&name.id))]);
+    let body = Json(described(incoming, &name, &*log.cached().await));
+    Ok((StatusCode::CREATED, location, [(SESSION_HEADER, name.id.as_str())], body).into_response())
+}
+
+pub(super) async fn show(incoming: &Incoming<'_>, log: &Log) -> Result<Response, RunError> {
+    incoming.runtime.refresh(log).await?;
+    Ok(Json(described(incoming, &log.name, &*log.cached().await)).into_response())
+}
+
+pub(super) async fn patch(incoming: &Incoming<'_>, log: &Log) -> Result<Response, RunError> {
+    let changes = metadata_changes(incoming)?;
+    let change = |session: &Session| {
+        check_has_room(session)?;
+        metadata::merged(&session.metadata, &changes, "metadata")
+            .map_err(|why| Code::InvalidInput.because(why))?;
+        Ok::<_, RunError>((vec![Event::MetadataChanged { changes: changes.clone() }], ()))
+    };
+    log.try_update(change).await?;
+    Ok(Json(described(incoming, &log.name, &*log.cached().await)).into_response())
+}
+
+pub(super) async fn erase(incoming: &Incoming<'_>, log: &Log) -> Result<Response, RunError> {
+    let erased = incoming.runtime.erase(&log.name, |_| true).await?;
+    erased.then(|| StatusCode::NO_CONTENT.into_response()).ok_or_else(no_such_session)
+}
+
+pub(super) async fn erase_all(
+    incoming: &Incoming<'_>,
+    owner: &Owner,
+) -> Result<Response, RunError> {
+    let (runtime, mut cursor) = (incoming.runtime, None);
+    loop {
+        let (listed, next) = runtime
+            .sessions
+            .list(&incoming.agent.slug, Some(owner), cursor.as_deref(), 1000)
+            .await?;
+        let erase =
+            |session: Listed| async move { runtime.erase(&session.name, |_| true).await.map(drop) };
+        futures::stream::iter(listed).map(Ok).try_for_each_concurrent(AT_ONCE, erase).await?;
+        cursor = next;
+        if cursor.is_none() {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
+    }
+}
+
+/// Reads the logs of `owner` alone, or for ops with none those of every owner.
+pub(super) async fn list(
+    incoming: &Incoming<'_>,
+    owner: Option<Owner>,
+) -> Result<Response, RunError> {
+    let (limit, mut cursor) = paging(incoming)?;
+    let wanted = incoming
+        .query()
+        .filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.to_owned(), value)));
+    let wanted = &wanted.collect::<Vec<_>>();
+    let sessions = &incoming.runtime.sessions;
+    let read = |listed: Listed| async move {
+        let log = sessions.open(&listed.name);
+        match log.current().await {
+            Ok(session) => {
+                let is_wanted = wanted.iter().all(|(key, value)| session.metadata.get(key) == Some(value));
+                Ok((session.exists() && is_wanted).then(|| described(incoming, &log.name, &session)))
+            }
+            // One damaged log must not hide the others, and its owner may want to erase it.
+            Err(error @ LogError::Unreadable(_)) => {
+                Ok(wanted.is_empty().then(|| json!({"session_id": log.name.id, "owner": log.name.owner, "error": error.to_string()})))
+            }
+            Err(error) => Err(error),
+        }
+    };
+    let (mut found, mut searched) = (Vec::<Value>::new(), 0);
+    loop {
+        let (listed, next) = sessions
+            .list(&incoming.agent.slug, owner.as_ref(), cursor.as_deref(), limit - found.len())
+            .await?;
+        searched += listed.len().max(1);
+        let page: Vec<_> =
+            futures::stream::iter(listed).map(read).buffered(AT_ONCE).try_collect().await?;
+        found.extend(page.into_iter().flatten());
+        cursor = next;
+        if cursor.is_none() || found.len() >= limit || searched >= MAX_SEARCHED {
+            return Ok(
+                Json(json!({"sessions": found, "next": cursor.map(hex::encode)})).into_response()
+            );
+        }
+    }
+}
+
+/// The query's `limit`, and its `next` from an earlier page. That is hex, to need no escaping.
+pub(super) fn paging(incoming: &Incoming) -> Result<(usize, Option<String>), RunError> {
+    let limit = incoming
+        .parameter("limit")
+        .map_or(Some(DEFAULT_PAGE), |text| text.parse().ok().filter(|limit| *limit > 0));
+    let limit =
+        limit.ok_or_else(|| Code::InvalidInput.because("limit must be a whole number above 0"))?;
+    let cursor = incoming.parameter("next").map(|text| {
+        let cursor = hex::decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        cursor.ok_or_else(|| {
+            Code::InvalidInput.because("next must be the value that the page before gave")
+        })
+    });
+    Ok((limit.min(MAX_PAGE), cursor.transpose()?))
+}
+
+pub(super) fn check_has_room(session: &Session) -> Result<(), RunError> {
+    if session.is_full() {
+        return Err(Code::Closed.because("the session's log is full"));
+    }
+    session.exists().then_some(()).ok_or_else(no_such_session)
+}
+
+fn metadata_changes(incoming: &Incoming) -> Result<Changes, RunError> {
+    let body = incoming.json_object()?;
+    if body.keys().any(|key| key != "metadata") {
+        return Err(Code::InvalidInput.because("the body may hold only \"metadata\""));
+    }
+    metadata::parse_changes(body.get("metadata").unwrap_or_default(), "metadata")
+        .map_err(|why| Code::InvalidInput.because(why))
+}
+
+fn described(incoming: &Incoming, name: &SessionName, session: &Session) -> Value {
+    let mut summary = summary(&name.id, session);
+    if incoming.caller.is_ops {
+        summary["owner"] = json!(name.owner);
+        summary["user_id"] =
+            json!(session.runs.iter().find_map(|run| Some(&run.request.user.as_ref()?.id)));
+    }
+    summary
+}
