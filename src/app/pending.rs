@@ -22,8 +22,6 @@ type FirstUse = fn(&App) -> Option<Place>;
 
 #[rustfmt::skip]
 const KEYS: &[(&str, Effect, UsesKey)] = &[
-    ("system_tools.dynamic_sessions_code_interpreter", Ignored, |a| a.sandbox.is_some()),
-    ("system_tools.web_request", Ignored, |a| a.web_request.is_some()),
     ("builtin_endpoints.debug_chat_ui", Ignored, |a| a.endpoints.chat_page),
     ("workflows", Ignored, |a| a.workflows.is_some()),
     ("team", RefusesRuns, |a| a.team.is_some()),
@@ -37,7 +35,6 @@ const FILES: &[(&str, FirstUse)] = &[
     ("Python tools", |app| start_of(app, app.python_files.first()?)),
     ("OpenAPI tools", |app| start_of(app, app.openapi_files.first()?)),
     ("MCP servers", |app| app.agents.iter().find_map(|a| Some(a.mcp_servers.first()?.place.clone()))),
-    ("skills", |app| app.agents.iter().find_map(|a| start_of(app, &a.skills.first()?.file))),
 ];
 
 fn start_of(app: &App, file: &Path) -> Option<Place> {

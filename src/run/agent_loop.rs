@@ -15,6 +15,7 @@ use super::{Progress, Runtime};
 use crate::app::Agent;
 use crate::model::{Listener, ModelError, Question, ToolSchema};
 use crate::session::{CallRef, Ending, Event, Owner, Reply, Run, Session, ThreadName};
+use crate::tools::Role;
 use crate::tools::ToolSpec;
 
 /// One agent at work on one thread of a run.
@@ -82,7 +83,8 @@ impl Worker<'_> {
     async fn equip(&self) -> Result<Equipment, RunError> {
         self.runtime.can_run(self.agent)?;
         let unattended = self.claim.log.name.owner == Owner::Trigger;
-        let toolset = self.runtime.tools.for_agent(self.agent, unattended).await;
+        let role = if self.thread.is_main() { Role::Main } else { Role::Delegate };
+        let toolset = self.runtime.tools.for_agent(self.agent, role, unattended).await;
         let toolset = toolset.map_err(|why| Code::Setup.because(why))?;
         let shown = |session: &Session, run: &Run| {
             (run.request.user.clone(), self.shown_metadata(session, run))

@@ -1,9 +1,14 @@
 //! What an agent can call. Every kind of tool is a [`Tool`]; the [`Toolbox`] picks an agent's.
 
 mod context;
+mod json_result;
 mod rust;
+mod sandbox;
 mod shared;
+mod skills;
+mod system;
 mod toolbox;
+mod web_request;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
@@ -11,6 +16,7 @@ use serde_json::{Map, Value};
 pub use context::ToolContext;
 pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
+pub use system::Role;
 pub use toolbox::Toolbox;
 
 use crate::session::{Outcome, ToolResult};

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Tool;
+use super::system::{Role, SystemTools};
 use crate::app::{Agent, App, Subagent};
 use crate::azure::Identities;
 
 pub struct Toolbox {
-    app: Arc<App>,
-    identities: Arc<Identities>,
+    system: SystemTools,
     rust: Vec<Arc<dyn Tool>>,
 }
 
@@ -23,25 +23,33 @@ pub struct Toolset {
 impl Toolbox {
     /// Starts no process and uses no network.
     pub fn new(app: Arc<App>, identities: Arc<Identities>, rust: Vec<Arc<dyn Tool>>) -> Self {
-        Self { app, identities, rust }
+        Self { system: SystemTools::new(&app, &identities), rust }
     }
 
     /// The names of the agent's tools, as far as they are known without the network.
     pub fn names(&self, agent: &Agent) -> Vec<String> {
-        let local = self.local(agent).into_iter().map(|tool| tool.spec().name.clone());
+        let local = self.local(agent, Role::Main).into_iter().map(|tool| tool.spec().name.clone());
         local.chain(agent.subagents.iter().map(Subagent::tool_name)).collect()
     }
 
     /// An `unattended` run has no user to tell of a missing tool, and will be redelivered.
     /// The error is safe to show the caller.
-    pub async fn for_agent(&self, agent: &Agent, _unattended: bool) -> Result<Toolset, String> {
-        Ok(Toolset { tools: self.local(agent), guidance: String::new() })
+    pub async fn for_agent(
+        &self,
+        agent: &Agent,
+        role: Role,
+        _unattended: bool,
+    ) -> Result<Toolset, String> {
+        Ok(Toolset {
+            tools: self.local(agent, role),
+            guidance: self.system.guidance(agent).to_owned(),
+        })
     }
 
     /// The agent's tools but for those of MCP servers.
-    fn local(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
+    fn local(&self, agent: &Agent, role: Role) -> Vec<Arc<dyn Tool>> {
         let mut tools = self.own(agent);
-        tools.extend(self.system(agent));
+        tools.extend(self.system.tools(agent, role));
         tools
     }
 
@@ -50,10 +58,5 @@ impl Toolbox {
         let Some(filter) = &agent.tools else { return Vec::new() };
         let all = self.rust.iter();
         all.filter(|tool| !filter.exclude.contains_key(&tool.spec().name)).cloned().collect()
-    }
-
-    /// The tools that we provide.
-    fn system(&self, _agent: &Agent) -> Vec<Arc<dyn Tool>> {
-        Vec::new()
     }
 }

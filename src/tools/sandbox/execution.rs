@@ -1,0 +1,87 @@
+//! What the pool says of one execution, and what the model is told of it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::session::{Outcome, ToolResult};
+use crate::tools::interrupted;
+use crate::tools::json_result::fitted;
+
+#[derive(Deserialize)]
+pub(super) struct Execution {
+    status: Option<String>,
+    error: Option<Value>,
+    result: Option<Output>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Output {
+    /// As written, since Python's integers have no bound.
+    execution_result: Option<Box<RawValue>>,
+    stdout: Option<String>,
+    stderr: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    result: Shown<'a>,
+    stdout: String,
+    stderr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Shown<'a> {
+    Whole(&'a RawValue),
+    Text(String),
+}
+
+impl Execution {
+    /// A JSON object of at most `room` bytes, or an error if the execution has not ended.
+    pub fn report(self, room: usize) -> Result<ToolResult, ToolResult> {
+        let error = match self.status.map(|status| status.to_lowercase()).as_deref() {
+            Some("succeeded") => None,
+            None if self.result.is_some() => None,
+            None | Some("notstarted" | "running") => {
+                return Err(interrupted("the sandbox did not say how the code ended"));
+            }
+            Some(status) => {
+                let error = self.error.unwrap_or_default();
+                let message = error["message"].as_str().or(error["error"]["message"].as_str());
+                Some(message.map_or(format!("the execution's status is {status}"), str::to_owned))
+            }
+        };
+        let Output { execution_result, stdout, stderr } = self.result.unwrap_or_default();
+        let (stdout, stderr) = (stdout.unwrap_or_default(), stderr.unwrap_or_default());
+        let result = execution_result.as_deref().unwrap_or(RawValue::NULL);
+        let result_text = serde_json::from_str(result.get()).unwrap_or_else(|_| result.to_string());
+        let text = fitted(room, |kept| {
+            let report = Report {
+                result: match result.get().len() <= kept {
+                    true => Shown::Whole(result),
+                    false => Shown::Text(ends(&result_text, kept)),
+                },
+                stdout: ends(&stdout, kept),
+                stderr: ends(&stderr, kept),
+                error: error.as_deref().map(|error| ends(error, kept)),
+            };
+            serde_json::to_string_pretty(&report).unwrap_or_default()
+        });
+        let is_clean = error.is_none() && stderr.trim().is_empty();
+        Ok(ToolResult::new(if is_clean { Outcome::Succeeded } else { Outcome::Failed }, text))
+    }
+}
+
+/// About `kept` bytes of `text`, from both ends: a traceback's point is in its last line.
+fn ends(text: &str, kept: usize) -> String {
+    if text.len() <= kept {
+        return text.to_owned();
+    }
+    let head = text.floor_char_boundary(kept / 2);
+    let tail = text.ceil_char_boundary(text.len() - kept / 2);
+    format!("{}\n[truncated: {} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+}

@@ -1,0 +1,172 @@
+//! `execute_python`: the model's code, run in a pool of Azure Container Apps dynamic sessions.
+
+mod execution;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::StatusCode;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use self::execution::Execution;
+use super::json_result::error_object;
+use super::{Tool, ToolContext, ToolSpec, failed, interrupted, parse_arguments, schema_of};
+use crate::app::Sandbox;
+use crate::azure::Identities;
+use crate::net::{read_up_to, root_cause};
+use crate::session::ToolResult;
+
+const SCOPE: &str = "https://dynamicsessions.io/.default";
+const API_VERSION: &str = "2025-10-02-preview";
+const CODE_SECONDS: u64 = 60;
+/// Leaves the pool time to start a sandbox.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(2 * CODE_SECONDS);
+const MAX_REPLY_MIB: usize = 32;
+const MAX_QUOTED_CHARS: usize = 500;
+
+const DESCRIPTION: &str = "Runs Python in a sandbox that belongs to this conversation, for up to \
+    60 seconds. Gives the value of the last expression as `result`, with `stdout` and `stderr`. \
+    Variables, imports and the files in /mnt/data/ last from call to call, but are lost when the \
+    sandbox has been idle for long. `await` works at the top level. To use a web page, \
+    `page = await launch_browser(width=1280, height=800)` gives a page of Playwright's async API \
+    in headless Chromium. Output is text: print binary data, such as a screenshot, as base64.";
+
+const UNAVAILABLE: &str =
+    "the sandbox is unavailable, so the code was not run. The cause is in the app's log.";
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// Python source code.
+    code: String,
+}
+
+pub(super) struct ExecutePython {
+    spec: ToolSpec,
+    pool: Arc<Sandbox>,
+    identities: Arc<Identities>,
+    room: usize,
+}
+
+impl ExecutePython {
+    pub fn new(pool: Arc<Sandbox>, identities: Arc<Identities>, room: usize) -> Self {
+        let spec = ToolSpec {
+            name: "execute_python".into(),
+            description: DESCRIPTION.into(),
+            parameters: schema_of::<Arguments>(),
+            ..ToolSpec::default()
+        };
+        Self { spec, pool, identities, room }
+    }
+
+    async fn run(&self, Arguments { code }: Arguments, id: &str) -> Result<ToolResult, ToolResult> {
+        let code = unfenced(&code);
+        if code.is_empty() {
+            return Err(failed("`code` is blank."));
+        }
+        // Each time, as the pool replaces an idle sandbox without a word. Apart from the code, so
+        // that its tracebacks keep their line numbers.
+        if code.contains("launch_browser") {
+            let defined = self.execute(include_str!("launch_browser.py"), id).await;
+            let defined = defined.and_then(|execution| execution.report(self.room));
+            let (Ok(result) | Err(result)) = defined;
+            if !result.succeeded() {
+                return Err(unavailable(format!("cannot define launch_browser: {}", result.text)));
+            }
+        }
+        self.execute(code, id).await?.report(self.room)
+    }
+
+    /// Never retried: the code may have run.
+    async fn execute(&self, code: &str, id: &str) -> Result<Execution, ToolResult> {
+        let token = self.identities.token(SCOPE, self.pool.client_id.as_deref()).await;
+        let token = token.map_err(unavailable)?;
+        let mut url = self.pool.endpoint.clone();
+        url.set_path(&format!("{}/executions", url.path().trim_end_matches('/')));
+        let request = (self.identities.net().client().map_err(unavailable)?.post(url))
+            .query(&[("api-version", API_VERSION), ("identifier", id)])
+            .bearer_auth(&token)
+            .timeout(REPLY_TIMEOUT)
+            .json(&json!({
+                "codeInputType": "Inline",
+                "executionType": "Synchronous",
+                "code": code,
+                "timeoutInSeconds": CODE_SECONDS,
+            }));
+        let response = request.send().await.map_err(lost)?;
+        let status = response.status();
+        let (body, is_cut) = read_up_to(response, MAX_REPLY_MIB << 20).await.map_err(lost)?;
+        if !status.is_success() {
+            return Err(refusal(status, &String::from_utf8_lossy(&body).replace(&token, "***")));
+        }
+        if is_cut {
+            return Err(failed(format!(
+                "the code ran, but its output is larger than {MAX_REPLY_MIB} MiB."
+            )));
+        }
+        serde_json::from_slice(&body).map_err(|error| {
+            tracing::warn!("cannot read the sandbox's reply: {error}");
+            interrupted("the sandbox's reply could not be read")
+        })
+    }
+}
+
+#[async_trait]
+impl Tool for ExecutePython {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
+        let run = async { self.run(parse_arguments(arguments)?, &context.session_digest).await };
+        run.await.unwrap_or_else(error_object)
+    }
+}
+
+fn unavailable(cause: String) -> ToolResult {
+    tracing::warn!(?cause, "the sandbox is unavailable");
+    failed(UNAVAILABLE)
+}
+
+fn lost(error: reqwest::Error) -> ToolResult {
+    let (was_sent, cause) =
+        (!error.is_connect() && !error.is_builder(), root_cause(&error.without_url()));
+    if !was_sent {
+        return unavailable(cause);
+    }
+    tracing::warn!(?cause, "the sandbox's reply was lost");
+    interrupted("the sandbox's reply was lost")
+}
+
+fn refusal(status: StatusCode, body: &str) -> ToolResult {
+    let body: String = body.trim().chars().take(MAX_QUOTED_CHARS).collect();
+    let what = format!("the session pool answered HTTP {}: {body}", status.as_u16());
+    match status.as_u16() {
+        // These are for the operator, and their bodies name identities and subscriptions.
+        401 | 403 => unavailable(format!(
+            "{what}; give the app's identity the role Azure ContainerApps Session Executor on it"
+        )),
+        300..=399 | 404 => unavailable(format!("{what}; check its `endpoint`")),
+        code => {
+            tracing::warn!(cause = ?what, "the sandbox failed");
+            if matches!(code, 408 | 500 | 502 | 504) { interrupted(what) } else { failed(what) }
+        }
+    }
+}
+
+/// The code without the Markdown that models put around it. No Python starts with a backtick.
+fn unfenced(code: &str) -> &str {
+    let code = code.trim();
+    let inner = code.trim_start_matches('`');
+    let is_fenced = inner.len() < code.len();
+    let inner = if is_fenced { inner.trim_end_matches('`').trim() } else { code };
+    let (first, rest) = inner.split_once('\n').unwrap_or((inner, ""));
+    let labels: &[&str] = if is_fenced { &["python", "python3", "py"] } else { &["python"] };
+    let is_label = labels.iter().any(|label| first.trim().eq_ignore_ascii_case(label));
+    // Alone and unfenced, the word is a variable to look at.
+    if is_label && (is_fenced || !rest.is_empty()) { rest.trim() } else { inner }
+}
