@@ -25,8 +25,6 @@ pub(super) struct Claim {
     pub stop: CancellationToken,
     /// Model steps under way, which the log does not show yet.
     pub asking: AtomicUsize,
-    /// Held by the one call that may change the session's state.
-    pub state_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// A tool's new state, and the event of the state that it began from.
@@ -42,8 +40,8 @@ impl Claim {
         holder: String,
         observer: Option<Observer>,
     ) -> Arc<Self> {
-        let (stop, asking, state_turn) = Default::default();
-        Arc::new(Self { log, run, holder, observer, stop, asking, state_turn })
+        let (stop, asking) = Default::default();
+        Arc::new(Self { log, run, holder, observer, stop, asking })
     }
 
     /// Looks at the run while it is still ours.

@@ -24,7 +24,7 @@ impl Worker<'_> {
         let mut turn = None;
         if tool.spec().takes_context {
             // Its start is written only now, so that a crash leaves no doubt about a call that waited.
-            turn = Some(claim.state_turn.clone().lock_owned().await);
+            turn = Some(claim.log.state_turn.clone().lock_owned().await);
             claim
                 .write(vec![Event::ToolStarted { run: claim.run.clone(), call: at.clone() }])
                 .await?;

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::format::Fold;
 use super::log::Log;
 use super::name::SessionName;
 use super::paths::Paths;
+use super::state::Session;
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -18,31 +20,46 @@ const MAX_BYTES: u64 = 32 * 1024 * 1024;
 pub struct Sessions {
     pub store: Arc<dyn Store>,
     pub paths: Paths,
-    open: Mutex<LruCache<SessionName, Arc<Log>>>,
-    bytes: Arc<AtomicU64>,
+    logs: Cache<Session>,
 }
 
 impl Sessions {
     pub fn new(store: Arc<dyn Store>, settings: &Settings) -> Self {
-        let open = Mutex::new(LruCache::unbounded());
-        Self { store, paths: Paths::new(settings), open, bytes: Arc::default() }
+        Self { logs: Cache::new(store.clone()), store, paths: Paths::new(settings) }
     }
 
-    /// Makes no storage call. Everyone in the process who has a session open shares one [`Log`].
     pub fn open(&self, name: &SessionName) -> Arc<Log> {
+        self.logs.open(name, || self.paths.log(name))
+    }
+}
+
+pub struct Cache<F: Fold> {
+    store: Arc<dyn Store>,
+    open: Mutex<Open<F>>,
+    bytes: Arc<AtomicU64>,
+}
+
+type Open<F> = LruCache<<F as Fold>::Name, Arc<Log<F>>>;
+
+impl<F: Fold> Cache<F> {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, open: Mutex::new(LruCache::unbounded()), bytes: Arc::default() }
+    }
+
+    /// Makes no storage call. Everyone in the process who has a log open shares one [`Log`].
+    pub fn open(&self, name: &F::Name, path: impl FnOnce() -> String) -> Arc<Log<F>> {
         let mut open = self.open.lock();
         if let Some(log) = open.get(name) {
             return log.clone();
         }
-        let path = self.paths.log(name);
-        let log = Arc::new(Log::new(name.clone(), path, self.store.clone(), self.bytes.clone()));
+        let log = Arc::new(Log::new(name.clone(), path(), self.store.clone(), self.bytes.clone()));
         open.put(name.clone(), log.clone());
         self.evict(&mut open);
         log
     }
 
     /// A few at a time, so that thousands of logs in use cost each newcomer nothing.
-    fn evict(&self, open: &mut LruCache<SessionName, Arc<Log>>) {
+    fn evict(&self, open: &mut Open<F>) {
         for _ in 0..8 {
             if open.len() <= MAX_LOGS && self.bytes.load(Ordering::Relaxed) <= MAX_BYTES {
                 return;

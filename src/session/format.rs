@@ -5,37 +5,55 @@
 
 use bytes::Bytes;
 use chrono::{DateTime, SubsecRound, Utc};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::event::Event;
 use super::log::LogError;
 use super::name::random_id;
-use super::state::Session;
 
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 /// Enough of a line's end to hold its random id.
 const SEAM_BYTES: usize = 48;
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    agenthost_session: u32,
-    generation: String,
+/// What a log's events add up to: a session, or a workflow.
+pub trait Fold: Default {
+    type Name: Clone + Eq + std::hash::Hash;
+    type Event: Serialize + DeserializeOwned;
+    /// The header's key for the version.
+    const FORMAT: &str;
+
+    /// `None` if the event refers to something that the log does not hold.
+    fn apply(&mut self, event: Self::Event, at: DateTime<Utc>) -> Option<()>;
+
+    /// Told after each read or write.
+    fn measure(&mut self, _extent: &Extent) {}
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    /// Random, from the header. Empty while there is no log.
+    pub generation: String,
+    pub lines: u64,
+    pub events: u64,
+    pub bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct Line<E> {
     n: u64,
     at: DateTime<Utc>,
     /// None in a heartbeat.
-    events: Vec<Event>,
+    events: Vec<E>,
     /// Lets a writer whose reply was lost find its own line. Last, so that it is in the seam.
     id: String,
 }
 
-/// A session, and how far into its log it has been folded.
+/// A fold, and how far into its log it has been folded.
 #[derive(Debug, Default)]
-pub(super) struct Replica {
-    pub session: Session,
+pub(super) struct Replica<F> {
+    pub state: F,
+    pub extent: Extent,
     /// The end of the last whole line. An unfinished one may follow, and is read again next time.
     folded: u64,
     /// The bytes just before `folded`. Finding them again proves that it is still the same log.
@@ -45,19 +63,24 @@ pub(super) struct Replica {
 }
 
 /// An append, ready to be written.
-pub(super) struct Pending {
+pub(super) struct Pending<E> {
     pub bytes: Bytes,
-    header: Option<Header>,
-    line: Line,
+    /// For the header, if this append holds it.
+    generation: Option<String>,
+    line: Line<E>,
 }
 
-impl Pending {
+impl<E> Pending<E> {
     pub fn id(&self) -> &str {
         &self.line.id
     }
 }
 
-impl Replica {
+impl<F: Fold> Replica<F> {
+    fn exists(&self) -> bool {
+        !self.extent.generation.is_empty()
+    }
+
     /// Where the next read starts.
     pub fn read_from(&self) -> u64 {
         self.folded - self.seam.len() as u64
@@ -79,62 +102,71 @@ impl Replica {
             }
             found |= id.is_some() && id.as_deref() == wanted;
         }
-        self.session.bytes = start + tail.len() as u64;
+        self.extent.bytes = start + tail.len() as u64;
         self.mark(start, &tail[..end]);
         self.ragged = tail.last().is_some_and(|&byte| byte != b'\n');
+        self.state.measure(&self.extent);
         Ok(found)
     }
 
     /// The line's id, or `None` for the remnant of a torn line.
     fn fold_line(&mut self, text: &[u8]) -> Result<Option<String>, LogError> {
-        if self.session.exists() {
+        if self.exists() {
             return parse(text)?.map(|line| self.apply(line)).transpose();
         }
-        let Some(header) = parse::<Header>(text)? else { return Ok(None) };
-        if header.agenthost_session > VERSION {
-            return Err(LogError::Unreadable("it was written by a newer release".into()));
+        let Some(header) = parse::<Value>(text)? else { return Ok(None) };
+        match (header[F::FORMAT].as_u64(), header["generation"].as_str()) {
+            (Some(..=VERSION), Some(generation)) => {
+                generation.clone_into(&mut self.extent.generation)
+            }
+            (Some(_), _) => {
+                return Err(LogError::Unreadable("it was written by a newer release".into()));
+            }
+            (None, _) => {
+                return Err(LogError::Unreadable("its first line is damaged or missing".into()));
+            }
         }
-        self.session.generation.clone_from(&header.generation);
-        Ok(Some(header.generation))
+        Ok(Some(self.extent.generation.clone()))
     }
 
-    fn apply(&mut self, line: Line) -> Result<String, LogError> {
-        let expected = self.session.lines + 1;
+    fn apply(&mut self, line: Line<F::Event>) -> Result<String, LogError> {
+        let expected = self.extent.lines + 1;
         let damaged = || LogError::Unreadable(format!("entry {expected} is damaged or missing"));
         if line.n != expected {
             return Err(damaged());
         }
-        self.session.lines = expected;
+        self.extent.lines = expected;
         for event in line.events {
-            self.session.apply(event, line.at).ok_or_else(damaged)?;
+            self.extent.events += 1;
+            self.state.apply(event, line.at).ok_or_else(damaged)?;
         }
         Ok(line.id)
     }
 
-    pub fn encode(&self, events: Vec<Event>) -> Result<Pending, LogError> {
-        let header = (!self.session.exists())
-            .then(|| Header { agenthost_session: VERSION, generation: random_id() });
+    pub fn encode(&self, events: Vec<F::Event>) -> Result<Pending<F::Event>, LogError> {
+        let generation = (!self.exists()).then(random_id);
         let at = Utc::now().trunc_subsecs(3);
-        let line = Line { n: self.session.lines + 1, at, events, id: random_id() };
+        let line = Line { n: self.extent.lines + 1, at, events, id: random_id() };
         let mut bytes = Vec::with_capacity(512);
         if self.ragged {
             bytes.push(b'\n');
         }
-        if let Some(header) = &header {
-            write_line(&mut bytes, header)?;
+        if let Some(generation) = &generation {
+            write_line(&mut bytes, &json!({F::FORMAT: VERSION, "generation": generation}))?;
         }
         write_line(&mut bytes, &line)?;
-        Ok(Pending { bytes: bytes.into(), header, line })
+        Ok(Pending { bytes: bytes.into(), generation, line })
     }
 
     /// Takes in an append that the store has acknowledged.
-    pub fn appended(&mut self, pending: Pending) -> Result<(), LogError> {
-        if let Some(header) = pending.header {
-            self.session.generation = header.generation;
+    pub fn appended(&mut self, pending: Pending<F::Event>) -> Result<(), LogError> {
+        if let Some(generation) = pending.generation {
+            self.extent.generation = generation;
         }
         self.apply(pending.line)?;
-        self.mark(self.session.bytes, &pending.bytes);
-        (self.session.bytes, self.ragged) = (self.folded, false);
+        self.mark(self.extent.bytes, &pending.bytes);
+        (self.extent.bytes, self.ragged) = (self.folded, false);
+        self.state.measure(&self.extent);
         Ok(())
     }
 

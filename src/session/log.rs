@@ -1,4 +1,4 @@
-//! One session's log as this process knows it: read its tail, decide, append, and decide again
+//! One log as this process knows it: read its tail, decide, append, and decide again
 //! if another writer was first.
 
 use std::sync::Arc;
@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 
-use super::event::Event;
-use super::format::Replica;
-use super::name::{SessionName, digest};
+use super::format::{Fold, Replica};
+use super::name::digest;
 use super::run::EventId;
 use super::state::Session;
 use crate::store::{Store, StoreError, Version};
@@ -18,7 +17,7 @@ use crate::store::{Store, StoreError, Version};
 pub enum LogError {
     #[error("{0}")]
     Unavailable(String),
-    #[error("the session's log cannot be read: {0}")]
+    #[error("the log cannot be read: {0}")]
     Unreadable(String),
 }
 
@@ -28,23 +27,25 @@ impl From<StoreError> for LogError {
     }
 }
 
-pub struct Log {
-    pub name: SessionName,
+pub struct Log<F: Fold = Session> {
+    pub name: F::Name,
     /// New prompts wait here for the session in the order they came.
     pub line: Mutex<()>,
+    /// Held by the one tool call in this process that may change the session's state.
+    pub state_turn: Arc<Mutex<()>>,
     /// Rings when this process learns of a new event.
     pub changed: Notify,
     path: String,
     store: Arc<dyn Store>,
-    copy: Mutex<Copy>,
+    copy: Mutex<Copy<F>>,
     /// The bytes that all cached logs hold, and this one's share.
     cached_bytes: Arc<AtomicU64>,
     share: AtomicU64,
 }
 
 #[derive(Default)]
-struct Copy {
-    replica: Replica,
+struct Copy<F> {
+    replica: Replica<F>,
     /// `None` while we know of no log.
     version: Option<Version>,
 }
@@ -55,32 +56,34 @@ struct Seen {
     own_line: bool,
 }
 
-impl Log {
-    pub(super) fn new(
-        name: SessionName,
-        path: String,
-        store: Arc<dyn Store>,
-        cached_bytes: Arc<AtomicU64>,
-    ) -> Self {
-        let (line, changed, copy, share) = Default::default();
-        Self { name, path, line, changed, store, copy, cached_bytes, share }
-    }
-
+impl Log<Session> {
     /// Stands for this session among those of all apps, agents and owners, erased ones included.
     pub fn digest(&self, session: &Session) -> String {
         digest(&[&self.path, &session.generation])
     }
+}
+
+impl<F: Fold> Log<F> {
+    pub(super) fn new(
+        name: F::Name,
+        path: String,
+        store: Arc<dyn Store>,
+        cached_bytes: Arc<AtomicU64>,
+    ) -> Self {
+        let (line, state_turn, changed, copy, share) = Default::default();
+        Self { name, path, line, state_turn, changed, store, copy, cached_bytes, share }
+    }
 
     /// The session as last seen, with no storage call. It is current for the holder of its claim.
-    pub async fn cached(&self) -> MappedMutexGuard<'_, Session> {
-        MutexGuard::map(self.copy.lock().await, |copy| &mut copy.replica.session)
+    pub async fn cached(&self) -> MappedMutexGuard<'_, F> {
+        MutexGuard::map(self.copy.lock().await, |copy| &mut copy.replica.state)
     }
 
     /// The session as the store has it now.
-    pub async fn current(&self) -> Result<MappedMutexGuard<'_, Session>, LogError> {
+    pub async fn current(&self) -> Result<MappedMutexGuard<'_, F>, LogError> {
         let mut copy = self.copy.lock().await;
         self.read_tail(&mut copy, None).await?;
-        Ok(MutexGuard::map(copy, |copy| &mut copy.replica.session))
+        Ok(MutexGuard::map(copy, |copy| &mut copy.replica.state))
     }
 
     /// Appends the events that `decide` returns, if it returns any, and gives its verdict.
@@ -91,12 +94,12 @@ impl Log {
     /// since the next append would then find the version changed.
     pub async fn update<T>(
         &self,
-        mut decide: impl FnMut(&Session, Duration) -> (Option<Vec<Event>>, T),
+        mut decide: impl FnMut(&F, Duration) -> (Option<Vec<F::Event>>, T),
     ) -> Result<T, LogError> {
         let mut copy = self.copy.lock().await;
         let mut silence = None;
         loop {
-            let (events, verdict) = decide(&copy.replica.session, silence.unwrap_or_default());
+            let (events, verdict) = decide(&copy.replica.state, silence.unwrap_or_default());
             let mut own_line = None;
             match events {
                 None if silence.is_some() => return Ok(verdict),
@@ -125,9 +128,9 @@ impl Log {
     /// [`update`](Self::update) for a change that either writes or is refused.
     pub async fn try_update<T, E: From<LogError>>(
         &self,
-        mut decide: impl FnMut(&Session) -> Result<(Vec<Event>, T), E>,
+        mut decide: impl FnMut(&F) -> Result<(Vec<F::Event>, T), E>,
     ) -> Result<T, E> {
-        let decide = |session: &Session, _| match decide(session) {
+        let decide = |session: &F, _| match decide(session) {
             Ok((events, verdict)) => (Some(events), Ok(verdict)),
             Err(refusal) => (None, Err(refusal)),
         };
@@ -135,10 +138,10 @@ impl Log {
     }
 
     /// Deletes the log, unless it holds an event after `seen`.
-    pub(super) async fn delete(&self, seen: Option<EventId>) -> Result<bool, LogError> {
+    pub async fn delete(&self, seen: Option<EventId>) -> Result<bool, LogError> {
         let mut copy = self.copy.lock().await;
         let deleted = match (seen, &copy.version) {
-            (Some(seen), _) if seen != copy.replica.session.last_event => Err(StoreError::Changed),
+            (Some(seen), _) if seen != copy.replica.extent.events => Err(StoreError::Changed),
             (Some(_), None) => Ok(()),
             (Some(_), Some(version)) => self.store.delete(&self.path, Some(version)).await,
             (None, _) => self.store.delete(&self.path, None).await,
@@ -150,7 +153,7 @@ impl Log {
         self.settle(&mut copy, deleted.map(|()| true).map_err(Into::into), true)
     }
 
-    async fn write(&self, copy: &mut Copy, bytes: bytes::Bytes) -> Result<Version, StoreError> {
+    async fn write(&self, copy: &mut Copy<F>, bytes: bytes::Bytes) -> Result<Version, StoreError> {
         let version = match &mut copy.version {
             Some(version) => version,
             // The decision was made for an empty session, so no running writer comes here.
@@ -159,8 +162,12 @@ impl Log {
         self.store.append(&self.path, version, bytes).await
     }
 
-    async fn read_tail(&self, copy: &mut Copy, own_line: Option<&str>) -> Result<Seen, LogError> {
-        let before = copy.replica.session.last_event;
+    async fn read_tail(
+        &self,
+        copy: &mut Copy<F>,
+        own_line: Option<&str>,
+    ) -> Result<Seen, LogError> {
+        let before = copy.replica.extent.events;
         let tail = loop {
             match self.store.read(&self.path, copy.replica.read_from()).await {
                 Ok(Some(tail)) if copy.replica.continues_in(&tail.bytes) => break Some(tail),
@@ -181,21 +188,21 @@ impl Log {
                 Ok(Seen { silence: Duration::ZERO, own_line: false })
             }
         };
-        let has_news = copy.replica.session.last_event != before;
+        let has_news = copy.replica.extent.events != before;
         self.settle(copy, seen, has_news)
     }
 
     /// Ends a change to the cached copy. One that failed halfway leaves nothing to build on.
     fn settle<T>(
         &self,
-        copy: &mut Copy,
+        copy: &mut Copy<F>,
         change: Result<T, LogError>,
         has_news: bool,
     ) -> Result<T, LogError> {
         if change.is_err() {
             *copy = Copy::default();
         }
-        self.weigh(copy.replica.session.bytes);
+        self.weigh(copy.replica.extent.bytes);
         if has_news {
             self.changed.notify_waiters();
         }
@@ -208,7 +215,7 @@ impl Log {
     }
 }
 
-impl Drop for Log {
+impl<F: Fold> Drop for Log<F> {
     fn drop(&mut self) {
         self.weigh(0);
     }

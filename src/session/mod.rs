@@ -13,9 +13,10 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use cache::Sessions;
+pub use cache::{Cache, Sessions};
 pub use erase::Listed;
 pub use event::*;
+pub use format::Fold;
 pub use log::{Log, LogError};
 pub use name::{Owner, SessionId, SessionName, digest, random_id};
 pub use paths::{Paths, app_name};

@@ -5,8 +5,9 @@ use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
 use super::event::*;
+use super::format::{Extent, Fold};
 use super::metadata::{self, Pairs};
-use super::name::digest;
+use super::name::{SessionName, digest};
 use super::run::*;
 use crate::store::BLOCK_BYTES;
 
@@ -145,9 +146,19 @@ impl Session {
         }
         items
     }
+}
 
-    /// `None` if the event refers to something that the log does not hold.
-    pub(super) fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
+impl Fold for Session {
+    type Name = SessionName;
+    type Event = Event;
+    const FORMAT: &str = "agenthost_session";
+
+    fn measure(&mut self, extent: &Extent) {
+        self.generation.clone_from(&extent.generation);
+        (self.lines, self.bytes) = (extent.lines, extent.bytes);
+    }
+
+    fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
         self.last_event += 1;
         let id = self.last_event;
         if id == 1 {
@@ -196,7 +207,9 @@ impl Session {
         }
         Some(())
     }
+}
 
+impl Session {
     fn apply_to_run(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
         let id = self.last_event;
         let run = self.runs.iter_mut().rfind(|run| Some(run.id.as_str()) == event.run())?;
