@@ -1,5 +1,7 @@
 //! Who may call a route.
 
+use super::variables::expand;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Auth {
     Anonymous,
@@ -41,7 +43,17 @@ pub enum AuthLevel {
     Admin,
 }
 
+/// False for a value of [`Entra`] or [`Jwt`] that is blank or still holds a variable. It must match
+/// nothing: some issuers put any audience that a caller asks for in a token, `$AUDIENCE` too.
+pub fn is_filled_in(value: &str) -> bool {
+    !value.trim().is_empty() && expand(value, |_| None).unset.is_empty()
+}
+
 impl Auth {
+    pub fn names_users(&self) -> bool {
+        matches!(self, Self::Entra(_) | Self::Jwt(_) | Self::Key { trust_user_header: true, .. })
+    }
+
     pub fn level(&self) -> AuthLevel {
         match self {
             Self::Key { admin: true, .. } => AuthLevel::Admin,

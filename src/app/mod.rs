@@ -28,6 +28,7 @@ pub use auth::*;
 pub use capabilities::*;
 pub use problem::*;
 pub use provider::Provider;
+pub use read::auth::is_loopback;
 pub use text::read_text;
 pub use trigger::*;
 

@@ -5,17 +5,15 @@ use std::path::Path;
 use super::read::agent::Draft;
 use super::read::config::Config;
 use super::syntax::Node;
-use super::{Agent, App, Auth, Place, Problem, Trigger};
+use super::{Agent, App, Place, Problem};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
     Ignored,
     /// It guards tools or replaces the loop, so running without it would be unsafe or wrong.
     RefusesRuns,
-    /// The HTTP layer does this by itself.
-    RefusesCallers,
 }
-use Effect::{Ignored, RefusesCallers, RefusesRuns};
+use Effect::{Ignored, RefusesRuns};
 
 type UsesKey = fn(&Agent) -> bool;
 type FirstUse = fn(&App) -> Option<Place>;
@@ -26,8 +24,6 @@ const KEYS: &[(&str, Effect, UsesKey)] = &[
     ("workflows", Ignored, |a| a.workflows.is_some()),
     ("team", RefusesRuns, |a| a.team.is_some()),
     ("plan", RefusesRuns, |a| a.plan.is_some()),
-    ("builtin_endpoints.http_auth", RefusesCallers, |a| a.endpoints.chat_api && names_users(&a.endpoints.auth)),
-    ("trigger.args.http_auth", RefusesCallers, |a| matches!(&a.trigger, Some(Trigger::Http(t)) if names_users(&t.auth))),
 ];
 
 #[rustfmt::skip]
@@ -41,25 +37,17 @@ fn start_of(app: &App, file: &Path) -> Option<Place> {
     file.strip_prefix(&app.root).ok().map(Place::start_of)
 }
 
-fn names_users(auth: &Auth) -> bool {
-    matches!(auth, Auth::Entra(_) | Auth::Jwt(_) | Auth::Key { trust_user_header: true, .. })
-}
-
 pub fn check_agent(draft: &mut Draft, config: &Config, problems: &mut Vec<Problem>) {
     for &(key, effect, is_used) in KEYS {
         if !is_used(&draft.agent) {
             continue;
         }
-        let (what, fix) = match effect {
-            Ignored => (format!("`{key}`"), "the agent runs without it"),
-            RefusesRuns => (format!("`{key}`"), "every run is refused until you remove it"),
-            RefusesCallers => (
-                "auth by `entra`, `jwt` or `trust_user_header`".to_owned(),
-                "every request is refused until you use a plain `function` or `admin` key",
-            ),
+        let fix = match effect {
+            Ignored => "the agent runs without it",
+            RefusesRuns => "every run is refused until you remove it",
         };
         problems.push(
-            place_of(key, draft, config).warning(format!("{what} is not supported yet"), fix),
+            place_of(key, draft, config).warning(format!("`{key}` is not supported yet"), fix),
         );
         if effect == RefusesRuns {
             draft.agent.unsupported.get_or_insert(key);
@@ -82,9 +70,8 @@ fn place_of(key: &str, draft: &Draft, config: &Config) -> Place {
         Some(Place { file: file.to_owned(), line })
     };
     let own = |key| find(&draft.tree, &draft.agent.place.file, key);
-    let inherited = if key.ends_with(".http_auth") { "http_auth" } else { key };
     own(key)
-        .or_else(|| find(&config.tree, &config.file, inherited))
+        .or_else(|| find(&config.tree, &config.file, key))
         .or_else(|| own(key.split_once('.')?.0))
         .unwrap_or_else(|| draft.agent.place.clone())
 }

@@ -11,6 +11,7 @@ use crate::dev::{ADMIN_PATH, MCP_PATH};
 use crate::functions::bindings::{Function, FunctionKind, with_prefix};
 use crate::functions::handler::Handler;
 use crate::http::routes::Endpoint;
+use crate::session::User;
 use crate::store::Location;
 
 pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr, has_key: bool) {
@@ -28,6 +29,7 @@ pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr,
         format!("  model     {}", runtime.model.describe()),
         format!("  sessions  {sessions}"),
     ];
+    lines.extend(sign_in(handler).map(|text| format!("  user      {text}")));
     for agent in &runtime.app.agents {
         let own = handler.table.functions().filter(|function| function.agent.slug == agent.slug);
         let mut entries: Vec<_> = own.filter_map(|function| site.entry(function)).collect();
@@ -44,6 +46,18 @@ pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr,
         }
     }
     _ = writeln!(anstream::stdout(), "{}\n", lines.join("\n"));
+}
+
+/// Who the caller is, or how to be somebody if an agent needs that.
+fn sign_in(handler: &Handler) -> Option<String> {
+    if let Some(User { id, roles, .. }) = &handler.callers.stand_in {
+        let roles = if roles.is_empty() { "none".to_owned() } else { roles.join(", ") };
+        return Some(format!("every request but ops/ is signed in as {id} (roles: {roles})"));
+    }
+    let needs_user =
+        |function: &&Function| function.route().is_some_and(|route| route.auth.names_users());
+    let agent = &handler.table.functions().find(needs_user)?.agent.slug;
+    Some(format!("{agent} needs a signed-in user; to be one, add --user NAME [--role ROLE]"))
 }
 
 struct Site<'a> {

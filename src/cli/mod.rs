@@ -18,6 +18,7 @@ use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
 use crate::app::LocalSettings;
+use crate::session::User;
 use crate::settings::Settings;
 use crate::tools::{RustTool, Tool};
 use project::Project;
@@ -41,6 +42,12 @@ enum Command {
         /// Require this key wherever the Functions host would require one
         #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
         key: Option<String>,
+        /// Sign every request in as this user, but for those to ops/
+        #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        user: Option<String>,
+        /// Give that user a role; may be repeated
+        #[arg(long = "role", value_name = "ROLE", requires = "user", value_delimiter = ',')]
+        roles: Vec<String>,
     },
     /// Serve the Functions host as its custom handler
     Handler {
@@ -106,8 +113,9 @@ impl Cli {
         let open =
             |folder: AppFolder, local| Project::open(folder.app, settings, local, self.tools);
         match command {
-            Command::Dev { app, port, key } => {
-                serve::dev(open(app, LocalSettings::Read)?, port, key).await
+            Command::Dev { app, port, key, user, roles } => {
+                let user = user.map(|id| User { id, tenant: None, roles });
+                serve::dev(open(app, LocalSettings::Read)?, port, key, user).await
             }
             Command::Handler { app } => serve::handler(open(app, LocalSettings::Ignore)?).await,
             Command::Check { app, json } => check::run(open(app, LocalSettings::Read)?, json).await,

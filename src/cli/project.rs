@@ -8,6 +8,7 @@ use anyhow::Context;
 use crate::app::{App, LocalSettings, Problem};
 use crate::azure::Identities;
 use crate::functions::bindings::{APP_NAME_SETTING, Function, functions, work_queue_name};
+use crate::http::Callers;
 use crate::model::{self, Fallback};
 use crate::net::Net;
 use crate::run::Runtime;
@@ -76,6 +77,10 @@ impl Project {
         let queue =
             self.work_queue(&location, mode).map(|name| location.queue(&name, &self.identities));
         Ok((Runtime::new(self.app.clone(), sessions, model, self.tools.clone(), queue), location))
+    }
+
+    pub fn callers(&self) -> Callers {
+        Callers::new(&self.app.settings, self.identities.net().clone())
     }
 
     /// The name of the queue for background runs, or why nothing would ever read one.

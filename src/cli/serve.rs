@@ -15,11 +15,13 @@ use crate::functions::handler::Handler;
 use crate::functions::host_json;
 use crate::functions::table::Table;
 use crate::run::Code;
+use crate::session::User;
 
 pub(super) async fn dev(
     project: Project,
     port: u16,
     key: Option<String>,
+    user: Option<User>,
 ) -> anyhow::Result<ExitCode> {
     project.print_problems();
     let (runtime, location) = project.runtime(Mode::Alone).map_err(|why| anyhow!(why))?;
@@ -35,8 +37,10 @@ pub(super) async fn dev(
             project.identities.clone(),
         ));
     }
+    let mut callers = project.callers();
+    callers.stand_in = user;
     let table = Table::generated(&project.app, project.functions);
-    let handler = Arc::new(Handler { runtime: runtime.clone(), table });
+    let handler = Arc::new(Handler { runtime: runtime.clone(), callers, table });
     banner::print(&handler, &location, listener.local_addr()?, key.is_some());
 
     let host = Arc::new(DevHost::new(handler, key));
@@ -74,8 +78,9 @@ pub(super) async fn handler(project: Project) -> anyhow::Result<ExitCode> {
     };
     let runtime =
         runtime.inspect_err(|why| tracing::error!("{why}")).map_err(|why| Code::Setup.because(why));
+    let callers = project.callers();
     let table = Table::deployed(&project.app, project.functions);
-    let handler = Arc::new(runtime.clone().map(|runtime| Handler { runtime, table }));
+    let handler = Arc::new(runtime.clone().map(|runtime| Handler { runtime, callers, table }));
     serve(listener, move |request| {
         let handler = handler.clone();
         async move { handler.as_ref().as_ref().map_err(Clone::clone)?.serve_host(request).await }

@@ -16,7 +16,7 @@ use super::table::{Found, Table};
 use crate::app::{Agent, AuthLevel};
 use crate::http::reply::chat_reply;
 use crate::http::template::RouteValues;
-use crate::http::{self, read_body};
+use crate::http::{self, Callers, read_body};
 use crate::run::{Choice, Code, RunError, Runtime, Turn, Want};
 use crate::session::{self, Owner, RetryKey, Run, SessionId, digest};
 
@@ -25,6 +25,7 @@ const MAX_ENVELOPE_BYTES: usize = 512 * 1024 * 1024;
 
 pub struct Handler {
     pub runtime: Arc<Runtime>,
+    pub callers: Callers,
     pub table: Table,
 }
 
@@ -59,7 +60,7 @@ impl Handler {
             current(self.table.route(request.method().as_str(), request.uri().path()))?;
         let route = function.route().ok_or_else(not_found)?;
         check_key(route.auth.level(), &request)?;
-        Ok(http::serve(&self.runtime, &function.agent, route, values, request).await)
+        Ok(http::serve(&self.runtime, &self.callers, &function.agent, route, values, request).await)
     }
 
     pub fn function(&self, name: &str) -> Result<&Function, RunError> {

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, HeaderName};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
-use super::caller::{Caller, identify};
+use super::caller::{Caller, Callers};
 use super::routes::Route;
 use super::template::RouteValues;
 use crate::app::Agent;
@@ -32,13 +32,14 @@ pub(super) struct Incoming<'a> {
 impl<'a> Incoming<'a> {
     pub async fn read(
         runtime: &'a Arc<Runtime>,
+        callers: &Callers,
         agent: &'a Arc<Agent>,
         route: &'a Route,
         route_values: RouteValues,
         request: Request,
     ) -> Result<Self, RunError> {
         let (parts, body) = request.into_parts();
-        let caller = identify(runtime, route, &parts).await?;
+        let caller = callers.identify(route, &parts).await?;
         let body = read_body(body, MAX_BODY_BYTES).await?;
         Ok(Self { runtime, agent, route, route_values, caller, parts, body })
     }

@@ -20,8 +20,11 @@ mod turn;
 use std::sync::Arc;
 
 use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::WWW_AUTHENTICATE;
 use axum::response::{IntoResponse, Response};
 
+pub use caller::Callers;
 pub use incoming::read_body;
 
 use crate::app::Agent;
@@ -32,14 +35,17 @@ use template::RouteValues;
 
 pub async fn serve(
     runtime: &Arc<Runtime>,
+    callers: &Callers,
     agent: &Arc<Agent>,
     route: &Route,
     route_values: RouteValues,
     request: Request,
 ) -> Response {
     let session = session_header(request.headers()).ok().flatten();
+    let challenge = caller::challenge(&route.auth, request.headers());
     let answer = async {
-        let incoming = Incoming::read(runtime, agent, route, route_values, request).await?;
+        let incoming =
+            Incoming::read(runtime, callers, agent, route, route_values, request).await?;
         dispatch(route.endpoint, &incoming).await
     };
     let mut response = match (answer.await, route.endpoint) {
@@ -49,6 +55,9 @@ pub async fn serve(
     };
     if let Some(id) = session.and_then(|id| id.as_str().try_into().ok()) {
         response.headers_mut().insert(SESSION_HEADER, id);
+    }
+    if let Some(challenge) = challenge.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
     }
     response
 }

@@ -1,7 +1,7 @@
 //! One reader for each kind of file. None stops at the first problem.
 
 pub mod agent;
-mod auth;
+pub mod auth;
 pub mod config;
 mod field;
 pub mod function_app;

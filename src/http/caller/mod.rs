@@ -1,0 +1,134 @@
+//! Who is asking, and so whose sessions a request can name.
+
+mod entra;
+mod jwt;
+mod keys;
+mod origin;
+#[cfg(test)]
+mod tests;
+
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
+
+use super::incoming::header;
+use super::routes::{Endpoint, Route};
+use crate::app::Auth;
+use crate::net::Net;
+use crate::run::{Code, RunError};
+use crate::session::{Owner, User, digest};
+use crate::settings::Settings;
+
+/// Of a token, a principal or a list of roles. A token that lists 200 groups has a third of it.
+const MAX_CREDENTIAL_BYTES: usize = 32 * 1024;
+const MAX_ID_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Caller {
+    pub owner: Owner,
+    /// `Some` exactly when the owner is a user.
+    pub user: Option<User>,
+    /// Has shown the host a key, and so is the app's own back end or its operator.
+    pub holds_key: bool,
+    /// Has come through `ops/` with the master key, and may name any owner.
+    pub is_ops: bool,
+}
+
+/// What is kept between requests to tell who makes them.
+pub struct Callers {
+    easy_auth_is_on: bool,
+    tokens: jwt::Verifier,
+    /// The user of `dev --user`, who makes every request.
+    pub stand_in: Option<User>,
+}
+
+impl Callers {
+    /// Uses no network.
+    pub fn new(settings: &Settings, net: Net) -> Self {
+        let easy_auth_is_on = entra::SWITCHES.iter().any(|name| settings.is_on(name));
+        Self { easy_auth_is_on, tokens: jwt::Verifier::new(net), stand_in: None }
+    }
+
+    pub(super) async fn identify(&self, route: &Route, parts: &Parts) -> Result<Caller, RunError> {
+        let (holds_key, is_ops) =
+            (matches!(route.auth, Auth::Key { .. }), route.endpoint == Endpoint::Ops);
+        let nobody = |owner| Caller { owner, user: None, holds_key, is_ops };
+        // The mode and the voucher name the user's stored sessions, so they must never change.
+        let (mode, voucher, user) = match (&route.auth, &self.stand_in) {
+            (_, Some(user)) if !is_ops => ("dev", None, user.clone()),
+            (Auth::Anonymous, _) => return Ok(nobody(Owner::Anonymous)),
+            (Auth::Key { trust_user_header: false, .. }, _) => return Ok(nobody(Owner::KeyHolder)),
+            (Auth::Key { .. }, _) => ("header", None, named_user(&parts.headers)?),
+            (Auth::Entra(_), _) if !self.easy_auth_is_on => return Err(entra::switched_off()),
+            (Auth::Entra(rules), _) => {
+                let user = entra::user(rules, &parts.headers)?;
+                origin::refuse_other_sites(route.endpoint, parts)?;
+                ("entra", None, user)
+            }
+            (Auth::Jwt(rules), _) => {
+                let user = Box::pin(self.tokens.user(rules, &parts.headers)).await?;
+                ("jwt", Some(jwt::issuer(rules)), user)
+            }
+        };
+        // Tools put these in headers and paths.
+        let is_unfit = |id: &String| {
+            id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control)
+        };
+        if is_unfit(&user.id) || user.tenant.iter().any(is_unfit) {
+            return Err(Code::Unauthorized.because(format!(
+                "the id of a user or tenant is 1 to {MAX_ID_BYTES} bytes, with no control character"
+            )));
+        }
+        let voucher = voucher.or(user.tenant.as_deref()).unwrap_or_default();
+        let owner = Owner::User(digest(&[mode, voucher, &user.id]));
+        Ok(Caller { owner, user: Some(user), holds_key, is_ops })
+    }
+}
+
+/// The `WWW-Authenticate` of a 401, where a token is what the route asks for.
+pub(super) fn challenge(auth: &Auth, headers: &HeaderMap) -> Option<HeaderValue> {
+    let text = match auth {
+        Auth::Jwt(_) if bearer(headers).is_some() => "Bearer error=\"invalid_token\"",
+        Auth::Jwt(_) | Auth::Entra(_) => "Bearer",
+        Auth::Anonymous | Auth::Key { .. } => return None,
+    };
+    Some(HeaderValue::from_static(text))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header(headers, "authorization").ok()??.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start())
+}
+
+/// The user for whom a back end says that it acts.
+fn named_user(headers: &HeaderMap) -> Result<User, RunError> {
+    let id = header(headers, "x-agenthost-user")?.ok_or_else(|| {
+        Code::Unauthorized.because("this needs the user's id in the x-agenthost-user header")
+    })?;
+    let roles = header(headers, "x-agenthost-roles")?.unwrap_or_default();
+    check_size("the x-agenthost-roles header", roles)?;
+    Ok(User {
+        id: id.to_owned(),
+        tenant: header(headers, "x-agenthost-tenant")?.map(str::to_owned),
+        roles: distinct(roles.split(',').map(str::trim)),
+    })
+}
+
+fn check_size(what: &str, text: &str) -> Result<(), RunError> {
+    if text.len() > MAX_CREDENTIAL_BYTES {
+        let limit = MAX_CREDENTIAL_BYTES / 1024;
+        return Err(Code::Unauthorized.because(format!("{what} is larger than {limit} KiB")));
+    }
+    Ok(())
+}
+
+/// In the order given, without blanks.
+fn distinct<'a>(values: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::from([""]);
+    values.into_iter().filter(|value| seen.insert(value)).map(str::to_owned).collect()
+}
+
+/// A claim is one string or a list of them.
+fn strings(claim: &serde_json::Value) -> impl Iterator<Item = &str> {
+    let values = claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice);
+    values.iter().filter_map(serde_json::Value::as_str)
+}
