@@ -31,6 +31,8 @@ pub struct Agent {
     /// The app's own tools (Python, Rust, OpenAPI) that the agent may use; `None` for `tools: false`.
     pub tools: Option<ToolFilter>,
     pub mcp_servers: Vec<Arc<McpServer>>,
+    /// Those of its servers that are `required` and were left out, so that no run can start.
+    pub missing_mcp_servers: Vec<String>,
     /// Sorted by name.
     pub skills: Vec<Arc<Skill>>,
     pub sandbox: Option<Arc<Sandbox>>,

@@ -6,13 +6,10 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::Place;
-
 /// A server of `mcp.json`.
 #[derive(Clone)]
 pub struct McpServer {
     pub name: String,
-    pub place: Place,
     pub url: Url,
     pub headers: BTreeMap<String, String>,
     /// The server's own names for the tools that may be used; `None` for all.

@@ -30,7 +30,6 @@ const KEYS: &[(&str, Effect, UsesKey)] = &[
 const FILES: &[(&str, FirstUse)] = &[
     ("Python tools", |app| start_of(app, app.python_files.first()?)),
     ("OpenAPI tools", |app| start_of(app, app.openapi_files.first()?)),
-    ("MCP servers", |app| app.agents.iter().find_map(|a| Some(a.mcp_servers.first()?.place.clone()))),
 ];
 
 fn start_of(app: &App, file: &Path) -> Option<Place> {

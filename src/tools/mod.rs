@@ -2,8 +2,10 @@
 
 mod context;
 mod json_result;
+mod mcp;
 mod rust;
 mod sandbox;
+mod schema;
 mod shared;
 mod skills;
 mod system;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Tool;
+use super::mcp::McpServers;
 use super::system::{Role, SystemTools};
 use crate::app::{Agent, App, Subagent};
 use crate::azure::Identities;
@@ -10,6 +11,7 @@ use crate::azure::Identities;
 pub struct Toolbox {
     system: SystemTools,
     rust: Vec<Arc<dyn Tool>>,
+    mcp: McpServers,
 }
 
 /// What one agent has for one run.
@@ -23,7 +25,8 @@ pub struct Toolset {
 impl Toolbox {
     /// Starts no process and uses no network.
     pub fn new(app: Arc<App>, identities: Arc<Identities>, rust: Vec<Arc<dyn Tool>>) -> Self {
-        Self { system: SystemTools::new(&app, &identities), rust }
+        let mcp = McpServers::new(&app, &identities);
+        Self { system: SystemTools::new(&app, &identities), rust, mcp }
     }
 
     /// The names of the agent's tools, as far as they are known without the network.
@@ -38,12 +41,17 @@ impl Toolbox {
         &self,
         agent: &Agent,
         role: Role,
-        _unattended: bool,
+        unattended: bool,
     ) -> Result<Toolset, String> {
-        Ok(Toolset {
-            tools: self.local(agent, role),
-            guidance: self.system.guidance(agent).to_owned(),
-        })
+        let mut tools = self.local(agent, role);
+        let taken = || {
+            let mut names = self.names(agent);
+            // The loop adds this one.
+            names.extend(agent.sessions.end_tool.then(|| "end_conversation".to_owned()));
+            names
+        };
+        tools.extend(self.mcp.for_agent(agent, unattended, taken).await?);
+        Ok(Toolset { tools, guidance: self.system.guidance(agent).to_owned() })
     }
 
     /// The agent's tools but for those of MCP servers.

@@ -23,7 +23,11 @@ pub fn read(table: &mut Table<'_>, shared: &Shared, agent: &mut Agent) {
         let own = own.into_iter().map(|(name, field)| (name, field.place()));
         ToolFilter { exclude: config.tools.exclude.clone().into_iter().chain(own).collect() }
     });
-    agent.mcp_servers = exclusions(table, "mcp").map_or(Vec::new(), |out| mcp(servers, &out));
+    if let Some(out) = exclusions(table, "mcp") {
+        agent.mcp_servers = mcp(servers, &out);
+        let missing = servers.missing.iter().filter(|name| !out.contains_key(*name));
+        agent.missing_mcp_servers = missing.cloned().collect();
+    }
     agent.skills = exclusions(table, "skills").map_or(Vec::new(), |out| kept_skills(skills, &out));
 
     let switches = table.read("system_tools", |field| {

@@ -21,6 +21,8 @@ const ONLY_HTTP: &str =
 pub struct Servers {
     /// Sorted by name.
     pub usable: Vec<Arc<McpServer>>,
+    /// The names of those that are `required` and not usable.
+    pub missing: Vec<String>,
     /// Every name in the file, usable or not; `None` when the file could not be read.
     pub defined: Option<Vec<String>>,
 }
@@ -32,18 +34,29 @@ pub fn read(
     problems: &mut Vec<Problem>,
 ) -> Servers {
     let Some(file) = top.find("mcp.json") else {
-        return Servers { usable: Vec::new(), defined: Some(Vec::new()) };
+        return Servers { usable: Vec::new(), missing: Vec::new(), defined: Some(Vec::new()) };
     };
     let source = Source::new(&file, Some(settings));
     let tree = source.tree(root, json::parse);
     let entries = tree.as_ref().and_then(|tree| Field::root(&source, tree).table(server_entries));
     let defined = entries.as_ref().map(|all| all.keys().map(|name| name.to_string()).collect());
-    let usable = entries.iter().flatten().filter_map(|(name, field)| {
-        let errors = source.errors();
-        let server = field.table(|table| server(name, field, table));
-        server.filter(|_| source.errors() == errors).map(Arc::new)
-    });
-    let servers = Servers { usable: usable.collect(), defined };
+    let mut servers = Servers { usable: Vec::new(), missing: Vec::new(), defined };
+    for (name, field) in entries.iter().flatten() {
+        let (errors, mut required) = (source.errors(), None);
+        let server = field.table(|table| {
+            required = table.flag("required");
+            server(name, field, table, required)
+        });
+        match server.filter(|_| source.errors() == errors) {
+            Some(server) => servers.usable.push(Arc::new(server)),
+            None if required == Some(true) => {
+                let message = format!("{} is required, so its agents' runs fail", field.name());
+                field.warn(message, "mend the server, or remove `required`");
+                servers.missing.push(name.to_string());
+            }
+            None => {}
+        }
+    }
     let left_out = if servers.defined.is_some() { "the server is" } else { "all servers are" };
     problems.extend(source.into_problems().into_iter().map(|problem| match problem.severity {
         Severity::Warning => problem,
@@ -64,7 +77,12 @@ fn server_entries<'a>(table: &mut Table<'a>) -> Option<BTreeMap<&'a str, Field<'
     Some(servers.entries()?.into_iter().collect())
 }
 
-fn server(name: &str, field: &Field<'_>, table: &mut Table<'_>) -> Option<McpServer> {
+fn server(
+    name: &str,
+    field: &Field<'_>,
+    table: &mut Table<'_>,
+    required: Option<bool>,
+) -> Option<McpServer> {
     table.unknown_keys = Severity::Warning;
     if table.take("command").is_some() {
         for key in ["type", "args", "env", "envFile", "cwd", "tools", "url"] {
@@ -92,10 +110,9 @@ fn server(name: &str, field: &Field<'_>, table: &mut Table<'_>) -> Option<McpSer
         table.get("tools").map(|list| list.one_or_more().iter().filter_map(Field::word).collect());
     let auth = table.read("auth", |field| field.table(|table| token_auth(field, table)));
     let tool_name_prefix = table.read("tool_name_prefix", Field::text).filter(|p| !p.is_empty());
-    let (send_context, required) = (table.flag("send_context"), table.flag("required"));
+    let send_context = table.flag("send_context");
     Some(McpServer {
         name: name.to_owned(),
-        place: field.place(),
         url: url?,
         headers,
         tools: tools.filter(|names| !names.iter().any(|name| name == "*")),

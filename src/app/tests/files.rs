@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::app::{Place, TokenAuth};
+use crate::app::TokenAuth;
 
 #[test]
 fn agents_are_found_in_the_root_and_directly_in_agents() {
@@ -164,9 +164,22 @@ fn an_agent_gets_the_usable_servers_that_it_does_not_exclude() {
         json!(["https://a.example/p", {"K": "Bearer p", "N": "1"}, [], "a_", true, false])
     );
     assert_eq!(a.auth, Some(TokenAuth { scope: "s".into(), client_id: None }));
-    assert_eq!(a.place, Place { file: "mcp.json".into(), line: 5 });
     assert_eq!((z.url.as_str(), &z.tools), ("https://z.example/caf%C3%A9?$filter=a", &None));
     assert!(app.agents[1].mcp_servers.is_empty());
+}
+
+#[test]
+fn a_required_server_that_is_left_out_is_missing_for_the_agents_that_use_it() {
+    let servers = r#"{"servers": {"crm": {"url": "$UNSET", "required": true},
+        "local": {"command": "npx", "required": true}, "spare": {"url": "$UNSET"}}}"#;
+    let app = load(&[
+        ("a.agent.md", &agent_file("")),
+        ("b.agent.md", &agent_file("mcp: {exclude: [crm]}")),
+        ("c.agent.md", &agent_file("mcp: false")),
+        ("mcp.json", servers),
+    ]);
+    let missing: Vec<_> = app.agents.iter().map(|agent| &agent.missing_mcp_servers).collect();
+    assert_eq!(json!(missing), json!([["crm", "local"], ["local"], []]));
 }
 
 #[test]

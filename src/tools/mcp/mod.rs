@@ -1,0 +1,164 @@
+//! The tools of the servers in `mcp.json`. Nothing connects until a run needs it, and all runs
+//! share each connection.
+
+mod connection;
+mod content;
+mod fault;
+mod http;
+mod listing;
+mod names;
+mod overflow;
+mod server;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+
+use super::Tool;
+use super::schema::MAX_TOOLS;
+use crate::app::{Agent, App};
+use crate::azure::Identities;
+use names::Naming;
+use overflow::Overflow;
+use server::{Server, Status};
+use tool::McpTool;
+
+type Tools = Vec<Arc<dyn Tool>>;
+
+pub struct McpServers {
+    by_name: HashMap<String, Arc<Server>>,
+    /// Of every agent, since a caller's guards bind its delegates too.
+    guards: HashSet<String>,
+    /// By agent. A run reuses the last offer, unless what it was made from has changed.
+    offers: Mutex<HashMap<String, Offer>>,
+}
+
+struct Offer {
+    statuses: Vec<Status>,
+    taken: Vec<String>,
+    tools: Tools,
+}
+
+impl McpServers {
+    pub fn new(app: &App, identities: &Arc<Identities>) -> Self {
+        let configs = app.agents.iter().flat_map(|agent| &agent.mcp_servers);
+        let by_name = configs.map(|c| (c.name.clone(), Server::new(c.clone(), identities.clone())));
+        let guards = app.agents.iter().flat_map(|a| a.approval.keys().chain(a.tool_roles.keys()));
+        Self {
+            by_name: by_name.collect(),
+            guards: guards.cloned().collect(),
+            offers: Mutex::default(),
+        }
+    }
+
+    /// `taken` names every other tool of the agent. The error is safe to show the caller.
+    pub async fn for_agent(
+        &self,
+        agent: &Agent,
+        unattended: bool,
+        taken: impl FnOnce() -> Vec<String>,
+    ) -> Result<Tools, String> {
+        if let Some(name) = agent.missing_mcp_servers.first() {
+            return Err(format!(
+                "the required MCP server `{name}` is not set up; `agenthost check` says why"
+            ));
+        }
+        let servers: Vec<_> =
+            agent.mcp_servers.iter().filter_map(|config| self.by_name.get(&config.name)).collect();
+        if servers.is_empty() {
+            return Ok(Vec::new());
+        }
+        let statuses =
+            try_join_all(servers.iter().map(|server| status(server, unattended))).await?;
+        let taken = taken();
+        let mut offers = self.offers.lock();
+        match offers.get(&agent.slug) {
+            Some(last) if last.statuses == statuses && last.taken == taken => {
+                Ok(last.tools.clone())
+            }
+            _ => {
+                let tools = self.offer(&servers, &statuses, &taken);
+                offers.insert(agent.slug.clone(), Offer { statuses, taken, tools: tools.clone() });
+                Ok(tools)
+            }
+        }
+    }
+
+    fn offer(&self, servers: &[&Arc<Server>], statuses: &[Status], taken: &[String]) -> Tools {
+        let (mut listed, mut unseen) = (Vec::new(), Vec::new());
+        for (&server, status) in servers.iter().zip(statuses) {
+            let Some(listing) = &status.listing else {
+                unseen.push(&*server.config);
+                continue;
+            };
+            listed.extend(listing.tools.iter().zip(0..).map(|tool| (server, status.is_up, tool)));
+        }
+        let own_names: Vec<_> =
+            listed.iter().map(|(server, _, (tool, _))| (&*server.config, &*tool.name)).collect();
+        let names = Naming { taken, guards: &self.guards, unseen }.assign(&own_names);
+
+        let mut ranked = Vec::new();
+        for ((server, is_up, (tool, position)), name) in listed.into_iter().zip(names) {
+            match name {
+                Some(name) if is_up => ranked.push(Ranked {
+                    is_guarded: name.is_guarded,
+                    position,
+                    tool: Arc::new(McpTool::new(server.clone(), tool, name)),
+                }),
+                Some(_) => {}
+                None => tracing::warn!(
+                    server = server.config.name,
+                    tool = tool.name,
+                    "a tool is left out: under the name it would get, a guard would miss it. \
+                     Write the server's own name for it in `approval` and `tool_roles`"
+                ),
+            }
+        }
+        fit(ranked, taken)
+    }
+}
+
+async fn status(server: &Arc<Server>, unattended: bool) -> Result<Status, String> {
+    let status = server.status(unattended).await;
+    if status.is_up || !server.is_required(unattended) {
+        return Ok(status);
+    }
+    Err(format!("the MCP server `{}` is unavailable; the app's log says why", server.config.name))
+}
+
+struct Ranked {
+    is_guarded: bool,
+    /// In its server's list.
+    position: usize,
+    tool: Arc<dyn Tool>,
+}
+
+/// Keeps a request within the APIs' number of tools. Guarded tools come first, and then the
+/// servers take turns, so that a large one does not crowd out a small one.
+fn fit(mut ranked: Vec<Ranked>, taken: &[String]) -> Tools {
+    let room = MAX_TOOLS.saturating_sub(taken.len());
+    let tools = |ranked: Vec<Ranked>| ranked.into_iter().map(|one| one.tool).collect::<Tools>();
+    if ranked.len() <= room {
+        return tools(ranked);
+    }
+    ranked.sort_by_key(|one| (!one.is_guarded, one.position));
+    let rest = ranked.split_off(room.saturating_sub(1));
+    let (lost, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|o| o.is_guarded || room == 0);
+    if !lost.is_empty() {
+        tracing::warn!("{} MCP tools are left out: a model takes {MAX_TOOLS} tools", lost.len());
+    }
+    let mut shown = tools(ranked);
+    if !rest.is_empty() {
+        let mut name = "more_tools".to_owned();
+        while taken.contains(&name) || shown.iter().any(|tool| tool.spec().name == name) {
+            name.push('_');
+        }
+        shown.push(Arc::new(Overflow::new(name, tools(rest))));
+    }
+    shown
+}

@@ -1,0 +1,205 @@
+//! What we know of one server: whether it is up, and the tools that it last listed.
+//!
+//! A check connects if need be and lists the tools. There is one at a time, on a task of its own,
+//! and every run that needs it waits for the same one, each for as long as it can afford.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::Connection;
+use super::fault::Fault;
+use super::listing::{self, Listing};
+use crate::app::McpServer;
+use crate::azure::Identities;
+
+const CHECK_LIMIT: Duration = Duration::from_secs(20);
+/// How long into a server's first check, and into a later one, a chat waits.
+const FIRST_WAIT: Duration = Duration::from_secs(8);
+const LATER_WAIT: Duration = Duration::from_secs(1);
+const MAX_LIST_AGE: Duration = Duration::from_secs(60);
+/// A check that fails within this time is cheap enough for every run to repeat.
+const CHEAP: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+pub struct Server {
+    pub config: Arc<McpServer>,
+    identities: Arc<Identities>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    health: Health,
+    /// Kept through an outage, so that the names of other servers' tools stay as they are.
+    listing: Option<Arc<Listing>>,
+    check: Option<Check>,
+}
+
+#[derive(Default)]
+enum Health {
+    #[default]
+    Unknown,
+    Up {
+        connection: Arc<Connection>,
+        checked: Instant,
+    },
+    Down {
+        fault: Fault,
+        /// Before the next check in the background. `None` leaves that check to the next run.
+        pause: Option<Duration>,
+        _timer: Option<AbortOnDropHandle<()>>,
+    },
+}
+
+#[derive(Clone)]
+struct Check {
+    done: CancellationToken,
+    worth_waiting_until: Instant,
+}
+
+/// What a run goes by.
+#[derive(PartialEq)]
+pub struct Status {
+    pub is_up: bool,
+    /// `None` if the server has never answered this process.
+    pub listing: Option<Arc<Listing>>,
+}
+
+impl Server {
+    pub fn new(config: Arc<McpServer>, identities: Arc<Identities>) -> Arc<Self> {
+        Arc::new(Self { config, identities, state: Mutex::default() })
+    }
+
+    pub fn is_required(&self, unattended: bool) -> bool {
+        self.config.required.unwrap_or(unattended)
+    }
+
+    pub async fn status(self: &Arc<Self>, unattended: bool) -> Status {
+        let is_required = self.is_required(unattended);
+        let is_due = match &self.state.lock().health {
+            Health::Unknown => true,
+            // A run that must not go on without the server cannot trust an earlier check.
+            Health::Up { connection, checked } => {
+                is_required || connection.is_stale() || checked.elapsed() > MAX_LIST_AGE
+            }
+            // Nobody waits for a trigger, and each failure uses up one of its deliveries.
+            Health::Down { pause, .. } => pause.is_none() || (is_required && unattended),
+        };
+        let check = if is_due { Some(self.check()) } else { self.state.lock().check.clone() };
+        match check {
+            Some(check) if is_due && is_required => check.done.cancelled().await,
+            Some(check) => _ = timeout_at(check.worth_waiting_until, check.done.cancelled()).await,
+            None => {}
+        }
+        let state = self.state.lock();
+        if matches!(state.health, Health::Unknown) {
+            let cause = format!("it has not answered within {} s", FIRST_WAIT.as_secs());
+            tracing::warn!(server = self.config.name, cause, "an MCP server is unavailable");
+        }
+        Status { is_up: matches!(state.health, Health::Up { .. }), listing: state.listing.clone() }
+    }
+
+    /// The connection for a call. After a request has `failed` on one, it is checked first.
+    pub async fn connection(
+        self: &Arc<Self>,
+        failed: Option<&Arc<Connection>>,
+    ) -> Option<Arc<Connection>> {
+        match self.current() {
+            Some(current) if failed.is_none_or(|failed| !Arc::ptr_eq(failed, &current)) => {
+                Some(current)
+            }
+            _ => {
+                self.check().done.cancelled().await;
+                self.current()
+            }
+        }
+    }
+
+    fn current(&self) -> Option<Arc<Connection>> {
+        match &self.state.lock().health {
+            Health::Up { connection, .. } => Some(connection.clone()),
+            _ => None,
+        }
+    }
+
+    /// The check under way, or a new one.
+    fn check(self: &Arc<Self>) -> Check {
+        let mut state = self.state.lock();
+        let wait = match state.health {
+            Health::Unknown => FIRST_WAIT,
+            Health::Down { pause: Some(_), .. } => Duration::ZERO,
+            _ => LATER_WAIT,
+        };
+        let start = || {
+            tokio::spawn(self.clone().run_check());
+            Check { done: CancellationToken::new(), worth_waiting_until: Instant::now() + wait }
+        };
+        state.check.get_or_insert_with(start).clone()
+    }
+
+    async fn run_check(self: Arc<Self>) {
+        let started = Instant::now();
+        let late =
+            || Fault::lost(format!("it has not answered within {} s", CHECK_LIMIT.as_secs()));
+        let outcome = timeout(CHECK_LIMIT, self.list()).await.unwrap_or_else(|_| Err(late()));
+        let mut state = self.state.lock();
+        state.health = match outcome {
+            Ok((connection, listing)) => self.found_up(&mut state, connection, listing),
+            Err(fault) => self.found_down(&state.health, fault, started.elapsed()),
+        };
+        if let Some(check) = state.check.take() {
+            check.done.cancel();
+        }
+    }
+
+    async fn list(&self) -> Result<(Arc<Connection>, Listing), Fault> {
+        if let Some(kept) = self.current() {
+            kept.set_stale(false);
+            if let Ok(listing) = listing::fetch(&kept, &self.config).await {
+                return Ok((kept, listing));
+            }
+        }
+        let new = Connection::open(&self.config, &self.identities).await?;
+        let listing = listing::fetch(&new, &self.config).await?;
+        Ok((Arc::new(new), listing))
+    }
+
+    fn found_up(&self, state: &mut State, connection: Arc<Connection>, listing: Listing) -> Health {
+        let server = &self.config.name;
+        if !matches!(state.health, Health::Up { .. }) {
+            tracing::info!(server, tools = listing.tools.len(), "connected to an MCP server");
+        }
+        if state.listing.as_deref() != Some(&listing) {
+            listing.warnings.iter().for_each(|warning| tracing::warn!(server, "{warning}"));
+            state.listing = Some(Arc::new(listing));
+        }
+        Health::Up { connection, checked: Instant::now() }
+    }
+
+    fn found_down(self: &Arc<Self>, before: &Health, fault: Fault, took: Duration) -> Health {
+        let (same_fault, last_pause) = match before {
+            Health::Down { fault: last, pause, .. } => (*last == fault, *pause),
+            _ => (false, None),
+        };
+        if !same_fault {
+            let (server, cause) = (&self.config.name, fault.to_string());
+            tracing::warn!(server, cause, "an MCP server is unavailable");
+        }
+        let pause = (took > CHEAP)
+            .then(|| last_pause.map_or(Duration::from_secs(1), |last| MAX_PAUSE.min(last * 2)));
+        let server = Arc::downgrade(self);
+        let check_after = |pause| async move {
+            sleep(pause).await;
+            if let Some(server) = server.upgrade() {
+                server.check();
+            }
+        };
+        let _timer = pause.map(|pause| AbortOnDropHandle::new(tokio::spawn(check_after(pause))));
+        Health::Down { fault, pause, _timer }
+    }
+}

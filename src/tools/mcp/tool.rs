@@ -1,0 +1,170 @@
+//! A call of a server's tool, which is never sent twice if the server may have acted on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, CancelTaskParams, CancelTaskRequest, ClientRequest,
+    GetTaskParams, GetTaskRequest, ServerResult, Task, TaskPayload,
+};
+use serde_json::{Map, Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::connection::{Connection, IfDropped};
+use super::content;
+use super::fault::Fault;
+use super::listing::Listed;
+use super::names::Name;
+use super::server::Server;
+use crate::app::McpServer;
+use crate::session::ToolResult;
+use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted};
+
+const CONTEXT_KEY: &str = "agenthost/context";
+/// Between the rounds of a server that asks to be called again.
+const ROUND_PAUSE: Duration = Duration::from_millis(250);
+const NEEDS_INPUT: &str = "the tool stopped to ask for input, which cannot be given here.";
+
+pub struct McpTool {
+    spec: ToolSpec,
+    server: Arc<Server>,
+    own_name: String,
+    may_resend: bool,
+}
+
+impl McpTool {
+    pub fn new(server: Arc<Server>, listed: &Listed, name: Name) -> Self {
+        let spec = ToolSpec {
+            source_name: (name.shown != listed.name).then(|| listed.name.clone()),
+            name: name.shown,
+            // The call that a run resumes under this name may have been another server's.
+            idempotent: listed.spec.idempotent && !name.is_provisional,
+            ..listed.spec.clone()
+        };
+        Self { spec, server, own_name: listed.name.clone(), may_resend: listed.spec.idempotent }
+    }
+
+    async fn converse(&self, mut call: CallToolRequestParams) -> Result<ToolResult, Fault> {
+        loop {
+            let request = ClientRequest::CallToolRequest(CallToolRequest::new(call.clone()));
+            // A server that has asked for another round may have done part of the work.
+            let midway = if call.request_state.is_some() { Fault::midway } else { |fault| fault };
+            match self.send(request, self.may_resend).await.map_err(midway)? {
+                ServerResult::CreateTaskResult(created) => return self.follow(created.task).await,
+                ServerResult::InputRequiredResult(more) => {
+                    let asks = more.input_requests.is_some_and(|asked| !asked.is_empty());
+                    if asks || more.request_state.is_none() {
+                        return Ok(failed(NEEDS_INPUT));
+                    }
+                    call.request_state = more.request_state;
+                    sleep(ROUND_PAUSE).await;
+                }
+                result => return Ok(content::read(&json!(result))),
+            }
+        }
+    }
+
+    /// Waits for the end of a call that the server has made a task.
+    async fn follow(&self, mut task: Task) -> Result<ToolResult, Fault> {
+        let (server, id) = (self.server.clone(), task.task_id.clone());
+        let cancel = CancelTaskRequest::new(CancelTaskParams::new(&id));
+        let cancel = IfDropped::spawn(async move {
+            if let Some(connection) = server.connection(None).await {
+                let request = connection.request(ClientRequest::CancelTaskRequest(cancel));
+                _ = timeout(Duration::from_secs(5), request).await;
+            }
+        });
+        let result = loop {
+            sleep(Duration::from_millis(task.poll_interval_ms.unwrap_or(500).max(50))).await;
+            let poll = ClientRequest::GetTaskRequest(GetTaskRequest::new(GetTaskParams::new(&id)));
+            let ServerResult::GetTaskResult(now) =
+                self.send(poll, true).await.map_err(Fault::midway)?
+            else {
+                return Err(Fault::lost("its answer to tasks/get is no task"));
+            };
+            match now.task.payload {
+                TaskPayload::Working => task = now.task.task,
+                TaskPayload::Completed { result } => break content::read(&result.into()),
+                TaskPayload::Failed { error } => {
+                    break failed(error.get("message").and_then(Value::as_str).map_or("", gist));
+                }
+                TaskPayload::InputRequired { .. } => return Ok(failed(NEEDS_INPUT)),
+                _ => break interrupted("the server cancelled the call"),
+            }
+        };
+        cancel.disarm();
+        Ok(result)
+    }
+
+    /// Sends it once more, on a checked connection, if that can do no harm and may help.
+    async fn send(&self, request: ClientRequest, may_resend: bool) -> Result<ServerResult, Fault> {
+        let down = || Fault::Unreachable("it is unavailable".into());
+        let connection = self.server.connection(None).await.ok_or_else(down)?;
+        let fault = match send_on(&connection, request.clone()).await {
+            Err(fault) if fault.may_pass() && (may_resend || !fault.may_have_acted()) => fault,
+            outcome => return outcome,
+        };
+        let Some(connection) = self.server.connection(Some(&connection)).await else {
+            return Err(fault);
+        };
+        let outcome = send_on(&connection, request).await;
+        outcome.map_err(|second| if fault.may_have_acted() { fault } else { second })
+    }
+
+    fn report(&self, fault: &Fault) -> ToolResult {
+        let (server, cause) = (&self.server.config.name, fault.to_string());
+        tracing::warn!(server, tool = self.spec.name, cause, "a call to an MCP server failed");
+        let what = match fault {
+            Fault::Answered(error) => format!("the server said: {}", gist(&error.message)),
+            Fault::Status(status) => format!("the server `{server}` answered HTTP {status}"),
+            Fault::Lost(_) => format!("no usable result came from the server `{server}`"),
+            _ => format!("the server `{server}` is unavailable, and the call was not made"),
+        };
+        if fault.may_have_acted() { interrupted(what.trim_end_matches('.')) } else { failed(what) }
+    }
+}
+
+async fn send_on(connection: &Connection, request: ClientRequest) -> Result<ServerResult, Fault> {
+    let outcome = connection.request(request).await;
+    // Even an error of the server's own may mean that the tool is gone.
+    outcome.inspect_err(|_| connection.set_stale(true))
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
+        let config = &self.server.config;
+        let mut call = CallToolRequestParams::new(self.own_name.clone());
+        call.arguments = Some(arguments);
+        let meta = || Map::from_iter([(CONTEXT_KEY.to_owned(), json!(context))]).into();
+        call.meta = config.send_context.then(meta);
+        let mut result = self.converse(call).await.unwrap_or_else(|fault| self.report(&fault));
+        if !result.succeeded() {
+            result.text = without_secrets(result.text, config);
+        }
+        result
+    }
+}
+
+/// An error's message without the stack trace that follows it or, in Python, comes before it.
+fn gist(message: &str) -> &str {
+    let message = message.trim();
+    if message.contains("Traceback (most recent call last)") {
+        return message.lines().next_back().unwrap_or_default();
+    }
+    let is_frame = |&(at, _): &(usize, &str)| message[at..].trim_start().starts_with("at ");
+    message.match_indices('\n').find(is_frame).map_or(message, |(at, _)| &message[..at])
+}
+
+/// An error may quote the key that it objects to. Short values are too common to be secrets.
+fn without_secrets(text: String, server: &McpServer) -> String {
+    let query: Vec<_> = server.url.query_pairs().map(|(_, value)| value).collect();
+    let headers = server.headers.values().filter_map(|value| value.split_whitespace().last());
+    let values = headers.chain(query.iter().map(AsRef::as_ref)).filter(|value| value.len() >= 8);
+    values.fold(text, |text, secret| text.replace(secret, "[hidden]"))
+}
