@@ -67,12 +67,17 @@ impl Worker<'_> {
     }
 
     pub async fn call_tools(&self, tools: &[Callable]) -> Result<Waiting, RunError> {
-        let Plan { events, answered, work, mut waiting } =
-            self.claim.read(|_, run| self.plan(run, tools)).await?;
-        if !events.is_empty() {
-            self.claim.write(events).await?;
-            self.claim.audit(&answered).await;
+        let mut plan = self.claim.read(|_, run| self.plan(run, tools)).await?;
+        if !plan.events.is_empty() {
+            // A late result or another delegate's calls may reach the log before this write does.
+            let plan_again = |_: &Session, run: &Run| {
+                plan = self.plan(run, tools);
+                Some(std::mem::take(&mut plan.events))
+            };
+            self.claim.write_if(plan_again).await?;
+            self.claim.audit(&plan.answered).await;
         }
+        let Plan { work, mut waiting, .. } = plan;
         let calls = work.into_iter().map(|(at, callable, arguments)| match callable {
             Callable::Tool(tool) => {
                 self.run_tool(at, tool.clone(), arguments).map(|done| done.map(|()| None)).boxed()

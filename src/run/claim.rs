@@ -57,7 +57,7 @@ impl Claim {
     /// Appends what `decide` returns while the run is ours, and says whether that was anything.
     pub async fn write_if(
         &self,
-        decide: impl Fn(&Session, &Run) -> Option<Vec<Event>>,
+        mut decide: impl FnMut(&Session, &Run) -> Option<Vec<Event>>,
     ) -> Result<bool, RunError> {
         let decide = |session: &Session, _| match self.held(session).map(|run| decide(session, run))
         {

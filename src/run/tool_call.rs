@@ -25,9 +25,16 @@ impl Worker<'_> {
         if tool.spec().takes_context {
             // Its start is written only now, so that a crash leaves no doubt about a call that waited.
             turn = Some(claim.log.state_turn.clone().lock_owned().await);
-            claim
-                .write(vec![Event::ToolStarted { run: claim.run.clone(), call: at.clone() }])
-                .await?;
+            let start = |_: &Session, run: &Run| {
+                // Meanwhile a late result may have come, or other delegates used up the limit.
+                let call = run.call(&at).filter(|call| call.finished.is_none())?;
+                let started = run.calls().filter(|call| call.started.is_some()).count();
+                (call.started.is_some() || started < self.root.limits.max_tool_calls)
+                    .then(|| vec![Event::ToolStarted { run: run.id.clone(), call: at.clone() }])
+            };
+            if !claim.write_if(start).await? {
+                return Ok(());
+            }
         }
         let begin = |session: &Session, run: &Run| {
             let state = if turn.is_some() { session.state.clone() } else { Map::new() };
