@@ -173,6 +173,7 @@ impl Worker<'_> {
                 Err(error) if Instant::now() >= self.deadline => return Err(error),
                 Err(error) => {
                     tracing::warn!(agent = agent.slug, run = self.claim.run, "a delegate failed: {error}");
+                    delegate.give_up_calls().await?;
                     let what = if error.code == Code::Timeout { "ran out of time" } else { "failed" };
                     failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
                 }
@@ -180,6 +181,19 @@ impl Worker<'_> {
             self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes), None).await.map(|()| None)
         }
         .boxed()
+    }
+
+    /// Nobody will resume this thread, and a call that it began must not be made again elsewhere.
+    async fn give_up_calls(&self) -> Result<(), RunError> {
+        let begun = |_: &Session, run: &Run| {
+            let open = run.unanswered(&self.thread).into_iter();
+            open.filter_map(|(at, call)| call.started.and(Some(at))).collect::<Vec<_>>()
+        };
+        for at in self.claim.read(begun).await? {
+            let unknown = ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME);
+            self.claim.write_result(&at, unknown, None).await?;
+        }
+        Ok(())
     }
 }
 

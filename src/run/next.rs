@@ -115,7 +115,7 @@ pub(super) fn action(
         }
     };
     let is_in_doubt = |earlier: &Call| {
-        earlier.result().is_some_and(|result| result.outcome == Outcome::Unknown)
+        earlier.was_in_doubt
             && earlier.asked.name == call.asked.name
             && parse(&earlier.asked.arguments).is_ok_and(|earlier| earlier == arguments)
     };

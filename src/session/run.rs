@@ -71,6 +71,8 @@ pub struct Call {
     pub approval: Option<Box<Approval>>,
     pub started: Option<EventId>,
     pub finished: Option<(EventId, ToolResult)>,
+    /// Its outcome was once given as unknown, even if a late result has come since.
+    pub was_in_doubt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -222,8 +222,13 @@ impl Session {
             Event::SessionClosed { .. } => (run.closed_session, self.is_closed) = (true, true),
             Event::ModelReplied { thread, reply, .. } => {
                 let Reply { model, text, reasoning, calls, usage, limited } = reply;
-                let unanswered =
-                    |asked| Call { asked, approval: None, started: None, finished: None };
+                let unanswered = |asked| Call {
+                    asked,
+                    approval: None,
+                    started: None,
+                    finished: None,
+                    was_in_doubt: false,
+                };
                 let calls = calls.into_iter().map(unanswered).collect();
                 let thread = run.thread_mut(thread);
                 thread.usage += usage;
@@ -242,7 +247,9 @@ impl Session {
             }
             Event::ToolStarted { call, .. } => _ = run.call_mut(call)?.started.get_or_insert(id),
             Event::ToolFinished { call, result, .. } => {
-                run.call_mut(call)?.finished = Some((id, result))
+                let call = run.call_mut(call)?;
+                call.was_in_doubt |= result.outcome == Outcome::Unknown;
+                call.finished = Some((id, result));
             }
             Event::ApprovalRequested { call, approval, roles, .. } => {
                 let approval = Approval { id: approval, event: id, roles, decision: None };
