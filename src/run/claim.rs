@@ -12,6 +12,7 @@ use super::audit::audit;
 use super::error::{Code, RunError};
 use super::{Observer, Progress};
 use crate::session::{CallRef, Event, EventId, Log, Outcome, Run, Session, ToolResult};
+use crate::tools::interrupted;
 
 /// Also how soon a cancel from another instance is seen.
 const HEARTBEAT: Duration = Duration::from_secs(4);
@@ -80,7 +81,15 @@ impl Claim {
         result: ToolResult,
         change: Option<StateChange>,
     ) -> Result<(), RunError> {
+        let unsaved = interrupted(
+            "the session's state changed while the tool ran, so the tool's own change was not saved",
+        );
         let decide = |session: &Session, _| {
+            // A late result and a live call can begin from the same state; only one may change it.
+            let (result, change) = match &change {
+                Some(change) if change.from != session.state_event => (&unsaved, None),
+                change => (&result, change.as_ref()),
+            };
             let is_news = session.run(&self.run).and_then(|run| run.call(at)).is_some_and(|call| {
                 call.result().is_none_or(|known| {
                     known.outcome == Outcome::Unknown && result.outcome != Outcome::Unknown
@@ -91,10 +100,8 @@ impl Claim {
                 call: at.clone(),
                 result: result.clone(),
             };
-            // A late result must not undo what has been written since.
-            let change = change.iter().filter(|change| change.from == session.state_event);
             let changed = change.map(|change| Event::StateChanged { state: change.state.clone() });
-            (is_news.then(|| changed.chain([finished()]).collect()), ())
+            (is_news.then(|| changed.into_iter().chain([finished()]).collect()), ())
         };
         let mut written = self.log.update(decide).await;
         for seconds in [0.2, 1.0, 3.0] {
