@@ -15,7 +15,7 @@ pub struct Run {
     pub state: RunState,
     pub main: Thread,
     pub delegates: Vec<Thread>,
-    /// It was queued, and so has no caller to resume it.
+    /// It was queued and has not come to rest since, so a message of the work queue will resume it.
     pub background: bool,
     /// It was the session's last turn.
     pub closed_session: bool,
@@ -231,5 +231,6 @@ impl Run {
 
     pub(super) fn enter(&mut self, state: RunState, event: EventId) {
         (self.state, self.state_event) = (state, event);
+        self.background &= !self.is_at_rest();
     }
 }
