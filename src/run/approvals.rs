@@ -32,19 +32,14 @@ impl Runtime {
     ) -> Result<bool, RunError> {
         let (store, paths, name) = (&self.sessions.store, &self.sessions.paths, &claim.log.name);
         let marker = Marker { session: name.clone(), run: claim.run.clone() };
-        let asked = |_: &Session, run: &Run| {
-            run.undecided_approvals().map(|(_, approval)| approval.id.clone()).collect()
-        };
-        let (mut ids, mut events): (Vec<_>, _) = (claim.read(asked).await?, Vec::new());
+        let mut events = Vec::new();
         for (call, roles) in unasked {
             let approval = random_id();
             store.put(&paths.approval(&name.agent, &approval), None, &marker).await?;
-            ids.push(approval.clone());
+            store
+                .put(&format!("{}/{approval}", paths.undecided(&name.agent)), None, &marker)
+                .await?;
             events.push(Event::ApprovalRequested { run: claim.run.clone(), call, approval, roles });
-        }
-        // Those asked for earlier too: a listing drops the markers of a run that has failed.
-        for id in ids {
-            store.put(&format!("{}/{id}", paths.undecided(&name.agent)), None, &marker).await?;
         }
         events.push(Event::RunParked { run: claim.run.clone() });
         let has_decision = |run: &Run| {
@@ -126,6 +121,12 @@ impl Runtime {
                 }
                 // The marker is written before the log knows of the approval.
                 Some(run) if !run.is_at_rest() => {}
+                // A retry, perhaps under way already, will wait for it again.
+                Some(run)
+                    if run.has_failed()
+                        && run
+                            .call_with_approval(&approval)
+                            .is_some_and(|(_, asked)| asked.decision.is_none()) => {}
                 _ => store.delete(&path, None).await?,
             }
         }
