@@ -1,0 +1,32 @@
+//! The loop, driven through `Runtime` on instances that share one store in memory.
+
+mod approvals;
+mod background;
+mod calls;
+mod compaction;
+mod delegates;
+mod limits;
+mod resume;
+mod simulation;
+mod takeover;
+mod world;
+
+use std::time::Duration;
+
+use super::{Code, Finished, RunError};
+use crate::session::{Call, Run};
+
+async fn pass(seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
+/// What the model is told of each call, those of delegates last.
+fn outputs(run: &Run) -> Vec<&str> {
+    run.calls().map(Call::output).collect()
+}
+
+fn code(result: Result<Finished, RunError>) -> Code {
+    result.unwrap_err().code
+}
+
+const REFUSED_AGAIN: &str = "Error: this call was not run: the same call was interrupted earlier and may have taken effect.";

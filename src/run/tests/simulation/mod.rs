@@ -1,0 +1,136 @@
+//! Several instances and their callers over one store, with faults, on a paused clock.
+//!
+//! A seed gives the callers' plans, every delay and every fault. `SIMULATION_SEEDS=FROM..TO` picks
+//! other seeds; a failure prints its seed, each call that was made and the logs.
+
+mod actors;
+mod plan;
+mod promises;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use self::actors::Cluster;
+use self::plan::Plan;
+use super::world::{Fault, World, app};
+use crate::app::App;
+
+static APPS: LazyLock<[Arc<App>; 3]> = LazyLock::new(|| {
+    ["", "sessions: {compact_at_tokens: 150}", "sessions: {on_busy: reject}"]
+        .map(|keys| app(&format!("timeout: 90\napproval: [pay]\n{keys}"), "timeout: 40"))
+});
+
+/// One call that left an instance: when, of what kind, and what struck it.
+type Crossing = (Duration, &'static str, Option<Fault>);
+
+/// Runs one schedule and checks the promises. `faults` is given each call's number and kind.
+fn simulate(
+    title: &str,
+    plan: &Plan,
+    mut faults: impl FnMut(usize, &'static str) -> Option<Fault> + Send + 'static,
+) -> Vec<Crossing> {
+    let (world, trace) = (World::of(APPS[plan.app].clone()), Arc::new(Mutex::new(Vec::new())));
+    let schedule = async {
+        let (start, trace) = (Instant::now(), trace.clone());
+        *world.jitter.lock() = Some(Rng::with_seed(plan.seed));
+        *world.faults.lock() = Box::new(move |kind, _| {
+            let mut trace = trace.lock();
+            let fault = faults(trace.len(), kind);
+            trace.push((start.elapsed(), kind, fault));
+            fault
+        });
+        let cluster = Cluster::new(&world, plan);
+        let told = cluster.play(plan).await;
+        promises::check(&world, plan, &told).await;
+    };
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    let in_time = async { timeout(Duration::from_secs(4 * 3600), schedule).await.expect("stuck") };
+    let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(in_time)));
+    let trace = std::mem::take(&mut *trace.lock());
+    if outcome.is_err() {
+        for (at, kind, fault) in trace.iter().take(1000) {
+            println!("{at:>10.3?} {kind} {}", fault.map_or(String::new(), |f| format!("{f:?}")));
+        }
+        for session in plan.sessions() {
+            world.events(session).iter().for_each(|(_, event)| println!("{session}: {event:?}"));
+        }
+        panic!("{title} broke a promise: {plan:#?}");
+    }
+    trace
+}
+
+/// What can strike a call of this kind.
+fn faults_of(kind: &str, rng: &mut Rng) -> Vec<Fault> {
+    use Fault::*;
+    let mut faults = vec![Fail, LoseReply, CrashBefore, CrashAfter];
+    // Most stalls end just after a takeover, while the new holder is at work.
+    let mut stall = || if rng.u8(..4) == 0 { rng.u64(5..70) } else { rng.u64(19..27) };
+    faults.extend([StallBefore(stall()), StallAfter(stall())]);
+    if !["model", "tool", "read", "list"].contains(&kind) {
+        faults.extend([Resend, Straggle(1 << rng.u32(2..16))]);
+    }
+    if kind == "append" {
+        faults.push(Tear(rng.usize(1..125).min(100)));
+    }
+    faults
+}
+
+fn simulate_seed(seed: u64) -> Vec<Crossing> {
+    let mut rng = Rng::with_seed(seed);
+    let plan = Plan::random(&mut rng);
+    let (one_in, mut left) = (rng.usize(4..40), rng.usize(1..12));
+    simulate(&format!("seed {seed}"), &plan, move |_, kind| {
+        // A waiting turn reads twice a second, and would otherwise use up the faults.
+        let one_in = one_in * if matches!(kind, "read" | "list") { 6 } else { 1 };
+        if left == 0 || rng.usize(..one_in) > 0 {
+            return None;
+        }
+        left -= 1;
+        let faults = faults_of(kind, &mut rng);
+        rng.choice(faults)
+    })
+}
+
+#[test]
+fn random_schedules_keep_the_promises() {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..300".into());
+    let (from, to) = seeds.split_once("..").expect("SIMULATION_SEEDS is FROM..TO");
+    let (mut calls, mut faults) = (0, BTreeMap::<String, usize>::new());
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        let trace = simulate_seed(seed);
+        calls += trace.len();
+        for fault in trace.iter().filter_map(|(_, _, fault)| *fault) {
+            *faults.entry(format!("{fault:?}").split('(').next().unwrap().into()).or_default() += 1;
+        }
+    }
+    println!("seeds {seeds}: {calls} calls, {} faults: {faults:?}", faults.values().sum::<usize>());
+}
+
+#[test]
+fn each_fault_at_each_call_keeps_the_promises() {
+    let (plan, mut rng, mut schedules) = (Plan::with_everything(), Rng::with_seed(0), 0);
+    let calm = simulate("no fault", &plan, |_, _| None);
+    for (at, (_, kind, _)) in calm.iter().enumerate() {
+        for fault in faults_of(kind, &mut rng) {
+            let title = format!("{fault:?} at call {at}");
+            let trace = simulate(&title, &plan, move |call, _| (call == at).then_some(fault));
+            assert_eq!(trace[at].1, *kind, "{title} struck another call");
+            schedules += 1;
+        }
+    }
+    println!("{} calls, {schedules} schedules", calm.len());
+}
+
+#[test]
+fn a_seed_gives_the_same_schedule_each_time() {
+    for seed in 0..20 {
+        assert_eq!(simulate_seed(seed), simulate_seed(seed), "seed {seed}");
+    }
+}

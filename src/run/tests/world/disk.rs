@@ -1,0 +1,117 @@
+//! What the storage account holds, with its conditional writes, on tokio's clock.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use chrono::Utc;
+use tokio::time::Instant;
+
+use crate::store::{Entry, Message, Page, StoreError, Tail, Version};
+
+#[derive(Default)]
+pub struct Disk {
+    /// In order of creation: names hold random ids, and a seed must give the same order each time.
+    blobs: Vec<Blob>,
+    /// Each with the time from which it can be received.
+    messages: Vec<(Instant, Message)>,
+    writes: u64,
+}
+
+struct Blob {
+    name: String,
+    bytes: Vec<u8>,
+    version: Version,
+    written: Instant,
+}
+
+impl Disk {
+    pub fn bytes(&self, name: &str) -> &[u8] {
+        self.blob(name).map_or(&[], |blob| &blob.bytes)
+    }
+
+    pub fn read(&self, name: &str, from: u64) -> Result<Option<Tail>, StoreError> {
+        let Some(blob) = self.blob(name) else { return Ok(None) };
+        if from > 0 && from >= blob.bytes.len() as u64 {
+            return Err(StoreError::Changed);
+        }
+        let bytes = Bytes::copy_from_slice(&blob.bytes[from as usize..]);
+        Ok(Some(Tail { bytes, version: blob.version.clone(), silence: blob.written.elapsed() }))
+    }
+
+    /// Changes the blob if it is at `expected`, or with `None` makes it if there is none.
+    pub fn write(
+        &mut self,
+        name: &str,
+        expected: Option<&Version>,
+        change: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Version, StoreError> {
+        if self.blob(name).map(|blob| &blob.version) != expected {
+            return Err(StoreError::Changed);
+        }
+        let (version, written) = (Version(self.new_id()), Instant::now());
+        if expected.is_none() {
+            let (name, version) = (name.to_owned(), version.clone());
+            self.blobs.push(Blob { name, bytes: Vec::new(), version, written });
+        }
+        let blob = self.blobs.iter_mut().find(|blob| blob.name == name).unwrap();
+        change(&mut blob.bytes);
+        (blob.version, blob.written) = (version.clone(), written);
+        Ok(version)
+    }
+
+    /// Always one page.
+    pub fn list(&self, folder: &str) -> Page {
+        let names =
+            self.blobs.iter().filter_map(|blob| blob.name.strip_prefix(folder)?.strip_prefix('/'));
+        let entries = names.map(|name| Entry { name: name.to_owned(), modified: Utc::now() });
+        Page { entries: entries.collect(), next: None }
+    }
+
+    pub fn delete(&mut self, name: &str, expected: Option<&Version>) -> Result<(), StoreError> {
+        if self.blob(name).zip(expected).is_some_and(|(blob, expected)| blob.version != *expected) {
+            return Err(StoreError::Changed);
+        }
+        self.blobs.retain(|blob| blob.name != name);
+        Ok(())
+    }
+
+    pub fn send(&mut self, text: &str, delay: Duration) {
+        let (id, text) = (self.new_id(), text.to_owned());
+        let message = Message { id, text, dequeue_count: 0, receipt: String::new() };
+        self.messages.push((Instant::now() + delay, message));
+    }
+
+    pub fn receive(&mut self, limit: usize, hidden_for: Duration) -> Vec<Message> {
+        let now = Instant::now();
+        let due = self.messages.iter_mut().filter(|(visible, _)| *visible <= now).take(limit);
+        due.map(|(visible, message)| {
+            *visible = now + hidden_for;
+            message.dequeue_count += 1;
+            message.clone()
+        })
+        .collect()
+    }
+
+    pub fn hide(&mut self, id: &str, hidden_for: Duration) {
+        for (visible, _) in self.messages.iter_mut().filter(|(_, message)| message.id == id) {
+            *visible = Instant::now() + hidden_for;
+        }
+    }
+
+    pub fn remove(&mut self, id: &str) {
+        self.messages.retain(|(_, message)| message.id != id);
+    }
+
+    pub fn next_message_at(&self) -> Option<Instant> {
+        self.messages.iter().map(|(visible, _)| *visible).min()
+    }
+
+    fn blob(&self, name: &str) -> Option<&Blob> {
+        self.blobs.iter().find(|blob| blob.name == name)
+    }
+
+    fn new_id(&mut self) -> String {
+        self.writes += 1;
+        self.writes.to_string()
+    }
+}
