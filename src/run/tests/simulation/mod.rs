@@ -10,6 +10,7 @@ mod promises;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -85,7 +86,7 @@ fn faults_of(kind: &str, rng: &mut Rng) -> Vec<Fault> {
 fn simulate_seed(seed: u64) -> Vec<Crossing> {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::random(&mut rng);
-    let (one_in, mut left) = (rng.usize(4..40), rng.usize(1..12));
+    let (one_in, mut left) = (rng.usize(3..16), rng.usize(2..14));
     simulate(&format!("seed {seed}"), &plan, move |_, kind| {
         // A waiting turn reads twice a second, and would otherwise use up the faults.
         let one_in = one_in * if matches!(kind, "read" | "list") { 6 } else { 1 };
@@ -102,15 +103,23 @@ fn simulate_seed(seed: u64) -> Vec<Crossing> {
 fn random_schedules_keep_the_promises() {
     let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..300".into());
     let (from, to) = seeds.split_once("..").expect("SIMULATION_SEEDS is FROM..TO");
-    let (mut calls, mut faults) = (0, BTreeMap::<String, usize>::new());
-    for seed in from.parse().unwrap()..to.parse().unwrap() {
-        let trace = simulate_seed(seed);
-        calls += trace.len();
-        for fault in trace.iter().filter_map(|(_, _, fault)| *fault) {
-            *faults.entry(format!("{fault:?}").split('(').next().unwrap().into()).or_default() += 1;
+    let left = Mutex::new(from.parse().unwrap()..to.parse().unwrap());
+    let calls_by_fault = Mutex::new(BTreeMap::<String, usize>::new());
+    let take_seed = || left.lock().next();
+    let work = || {
+        while let Some(seed) = take_seed() {
+            // A failure stops the other threads too.
+            let trace = catch_unwind(|| simulate_seed(seed)).inspect_err(|_| *left.lock() = 0..0);
+            for (_, _, fault) in trace.unwrap() {
+                let fault = fault.map_or("none".into(), |fault| format!("{fault:?}"));
+                let name = fault.split('(').next().unwrap();
+                *calls_by_fault.lock().entry(name.into()).or_default() += 1;
+            }
         }
-    }
-    println!("seeds {seeds}: {calls} calls, {} faults: {faults:?}", faults.values().sum::<usize>());
+    };
+    let threads = thread::available_parallelism().unwrap().get();
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    println!("seeds {seeds}: calls, by their fault: {:?}", calls_by_fault.lock());
 }
 
 #[test]

@@ -8,17 +8,17 @@ use serde_json::Value;
 
 use super::actors::{Reply, Told};
 use super::plan::{Kind, Plan};
-use crate::run::Want;
-use crate::run::tests::world::{World, request};
+use crate::run::tests::world::{Instance, World};
 use crate::session::{Call, Ending, Event, Outcome, Run, Session, ToolResult};
 
 type Events = [(usize, Event)];
 
 pub async fn check(world: &Arc<World>, plan: &Plan, told: &Told) {
     no_call_with_side_effects_began_twice(world);
-    let mut runs = Vec::new();
+    let (fresh, mut runs) = (world.start(), Vec::new());
     for name in plan.sessions() {
-        let (session, events) = (world.session(name).await, world.events(name));
+        let (session, events) =
+            (fresh.log(name).current().await.unwrap().clone(), world.events(name));
         let replies: Vec<_> = told.replies.iter().filter(|r| r.prompt.session == name).collect();
         acknowledged_turns_are_kept_once_and_in_order(&session, &replies);
         only_the_holder_acts(&events);
@@ -27,12 +27,12 @@ pub async fn check(world: &Arc<World>, plan: &Plan, told: &Told) {
         let counted = succeeded(&session.runs, "count");
         assert_eq!(session.state.keys().cloned().collect::<BTreeSet<_>>(), counted, "lost state");
         if name == "s" {
-            takes_another_turn_and_remembers(world, &session).await;
+            takes_another_turn_and_remembers(&fresh, &session).await;
         }
         runs.extend(session.runs);
     }
     decisions_and_cancels_hold(world, &runs, told);
-    shared_updates_count_once(world, &runs).await;
+    shared_updates_count_once(&fresh, &runs).await;
 }
 
 fn label(call: &Call) -> String {
@@ -159,10 +159,10 @@ fn no_finished_model_step_was_repeated(world: &World, events: &Events) {
     }
 }
 
-async fn takes_another_turn_and_remembers(world: &Arc<World>, session: &Session) {
-    let turn = world.start().turn("s", Want::Prompt(request("Last"))).await;
+async fn takes_another_turn_and_remembers(instance: &Instance, session: &Session) {
+    let turn = instance.chat("Last").await;
     assert_eq!(turn.unwrap().run.response(), "Last#0", "the session takes no more turns");
-    let sent = world.last_asked().items.join(" ");
+    let sent = instance.link.world.last_asked().items.join(" ");
     let answers = session.runs.iter().filter(|run| run.status() == "completed").map(Run::response);
     let places: Vec<_> = answers.map(|answer| sent.rfind(answer).expect("forgotten")).collect();
     assert!(places.is_sorted(), "the model is sent turns out of order: {sent}");
@@ -184,8 +184,8 @@ fn decisions_and_cancels_hold(world: &World, runs: &[Run], told: &Told) {
     }
 }
 
-async fn shared_updates_count_once(world: &Arc<World>, runs: &[Run]) {
-    let tally = world.start().runtime.shared.for_call("", "").get("tally").await.unwrap();
+async fn shared_updates_count_once(instance: &Instance, runs: &[Run]) {
+    let tally = instance.runtime.shared.for_call("", "").get("tally").await.unwrap();
     let counted: Vec<_> = tally.as_str().unwrap_or_default().split_whitespace().collect();
     let distinct: BTreeSet<_> = counted.iter().map(|&label| label.to_owned()).collect();
     assert_eq!(distinct.len(), counted.len(), "an update counted twice: {tally}");
