@@ -1,7 +1,7 @@
 //! A log as bytes: a header line, then one JSON line for each append.
 //!
-//! An append is one line, so a crash tears it whole. A line that does not parse is passed over,
-//! and the numbering of the lines tells such a remnant from real damage.
+//! An append is one line, so a crash tears it whole. A line that breaks off is passed over, and
+//! the numbering of the lines tells such a remnant from a line that was lost. All else is damage.
 
 use bytes::Bytes;
 use chrono::{DateTime, SubsecRound, Utc};
@@ -112,9 +112,9 @@ impl<F: Fold> Replica<F> {
     /// The line's id, or `None` for the remnant of a torn line.
     fn fold_line(&mut self, text: &[u8]) -> Result<Option<String>, LogError> {
         if self.exists() {
-            return parse(text)?.map(|line| self.apply(line)).transpose();
+            return parse(text, self.extent.lines + 1)?.map(|line| self.apply(line)).transpose();
         }
-        let Some(header) = parse::<Value>(text)? else { return Ok(None) };
+        let Some(header) = parse::<Value>(text, 0)? else { return Ok(None) };
         match (header[F::FORMAT].as_u64(), header["generation"].as_str()) {
             (Some(..=VERSION), Some(generation)) => {
                 generation.clone_into(&mut self.extent.generation)
@@ -131,14 +131,13 @@ impl<F: Fold> Replica<F> {
 
     fn apply(&mut self, line: Line<F::Event>) -> Result<String, LogError> {
         let expected = self.extent.lines + 1;
-        let damaged = || LogError::Unreadable(format!("entry {expected} is damaged or missing"));
         if line.n != expected {
-            return Err(damaged());
+            return Err(damaged(expected));
         }
         self.extent.lines = expected;
         for event in line.events {
             self.extent.events += 1;
-            self.state.apply(event, line.at).ok_or_else(damaged)?;
+            self.state.apply(event, line.at).ok_or_else(|| damaged(expected))?;
         }
         Ok(line.id)
     }
@@ -177,17 +176,24 @@ impl<F: Fold> Replica<F> {
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a [u8]) -> Result<Option<T>, LogError> {
-    match serde_json::from_slice(text) {
-        Ok(value) => Ok(Some(value)),
-        // Whole JSON is no remnant, and to pass over it could lose a turn.
-        Err(error)
-            if error.is_data() && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok() =>
-        {
+/// `None` for the remnant of a torn line. To pass over anything else could lose a turn.
+fn parse<T: DeserializeOwned>(text: &[u8], entry: u64) -> Result<Option<T>, LogError> {
+    if let Ok(value) = serde_json::from_slice(text) {
+        return Ok(Some(value));
+    }
+    // The next writer ends a remnant with a newline, and a power cut may leave zeros.
+    let end = text.iter().rposition(|byte| !b"\r\n\0".contains(byte)).map_or(0, |last| last + 1);
+    match serde_json::from_slice::<Value>(&text[..end]) {
+        Err(error) if error.is_eof() => Ok(None),
+        Ok(_) => {
             Err(LogError::Unreadable("it holds an entry that this release does not know".into()))
         }
-        Err(_) => Ok(None),
+        Err(_) => Err(damaged(entry)),
     }
+}
+
+fn damaged(entry: u64) -> LogError {
+    LogError::Unreadable(format!("entry {entry} is damaged or missing"))
 }
 
 fn write_line(bytes: &mut Vec<u8>, value: &impl Serialize) -> Result<(), LogError> {
