@@ -105,9 +105,11 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// An error inside a stream has no header, and gives the wait in its message.
 fn wait_in(message: &str) -> Option<Duration> {
-    static WAIT: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?:again in|retry after) ([0-9.]+) ?(ms|s)").ok());
+    static WAIT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(?:again in|retry after) (?:([0-9]+)m)?([0-9.]+) ?(ms|s)").ok()
+    });
     let found = WAIT.as_ref()?.captures(message)?;
-    let unit = if &found[2] == "ms" { 0.001 } else { 1.0 };
-    Duration::try_from_secs_f64(found[1].parse::<f64>().ok()? * unit).ok()
+    let number = |group| found.get(group).map_or(Some(0.0), |text| text.as_str().parse().ok());
+    let unit = if &found[3] == "ms" { 0.001 } else { 1.0 };
+    Duration::try_from_secs_f64(number(1)? * 60.0 + number(2)? * unit).ok()
 }

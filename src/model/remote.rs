@@ -106,16 +106,22 @@ impl Remote {
         deadline: Instant,
     ) -> Result<Reply, ModelError> {
         let endpoint = self.endpoint()?;
-        let mut retries = 0;
+        let (mut retries, mut dropped_include) = (0, false);
         loop {
             let fault = match self.attempt(endpoint, body.clone(), &mut relay).await {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    // Only now is it known that the refusal was of `include`, and of nothing else.
+                    if dropped_include {
+                        self.unreasoning.lock().insert(model.to_owned());
+                    }
+                    return Ok(reply);
+                }
                 Err(fault) => fault,
             };
             if let Some(plain) =
                 body.strip_suffix(INCLUDE_REASONING).filter(|_| refuses_include(&fault))
             {
-                self.unreasoning.lock().insert(model.to_owned());
+                dropped_include = true;
                 body = [plain, b"}"].concat().into();
                 continue;
             }
