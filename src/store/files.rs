@@ -39,8 +39,14 @@ impl FileStore {
         let opened = File::options().read(true).write(true).open(self.path(name));
         let mut file = found(opened)?.ok_or(StoreError::Changed)?;
         lock(&file).await?;
-        let length = file.metadata()?.len();
-        if version(&mut file, length)? == *expected { Ok(file) } else { Err(StoreError::Changed) }
+        let facts = file.metadata()?;
+        // Whoever held the lock may have deleted the file, which would still take a write.
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::nlink(&facts) == 0 {
+            return Err(StoreError::Changed);
+        }
+        let is_current = version(&mut file, facts.len())? == *expected;
+        is_current.then_some(file).ok_or(StoreError::Changed)
     }
 
     /// Held to replace or delete a file, whose own lock would go with it.

@@ -26,8 +26,9 @@ pub trait Queue: Send + Sync {
     async fn receive(&self, limit: usize, hidden_for: Duration)
     -> Result<Vec<Message>, StoreError>;
 
-    /// Hides a received message anew, from now.
+    /// Hides a received message anew, from now; [`StoreError::Changed`] if its receipt is stale.
     async fn hide(&self, message: &mut Message, hidden_for: Duration) -> Result<(), StoreError>;
 
+    /// Does nothing if the receipt is stale.
     async fn delete(&self, message: &Message) -> Result<(), StoreError>;
 }

@@ -46,6 +46,11 @@ fn seconds(time: Duration) -> i32 {
     time.as_secs().try_into().unwrap_or(i32::MAX)
 }
 
+/// The message was deleted, or has since been delivered to someone else.
+fn is_no_longer_ours<T>(reply: &azure_core::Result<T>) -> bool {
+    has_code(reply, "MessageNotFound") || has_code(reply, "PopReceiptMismatch")
+}
+
 #[async_trait]
 impl Queue for StorageQueue {
     async fn send(&self, text: &str, delay: Duration) -> Result<(), StoreError> {
@@ -99,8 +104,11 @@ impl Queue for StorageQueue {
     async fn hide(&self, message: &mut Message, hidden_for: Duration) -> Result<(), StoreError> {
         let hidden =
             self.client()?.update_message(&message.id, &message.receipt, seconds(hidden_for), None);
-        let reply = patiently(hidden).await?;
-        reply
+        let reply = patiently(hidden).await;
+        if is_no_longer_ours(&reply) {
+            return Err(StoreError::Changed);
+        }
+        reply?
             .headers()
             .get_str(&HeaderName::from_static("x-ms-popreceipt"))?
             .clone_into(&mut message.receipt);
@@ -110,6 +118,6 @@ impl Queue for StorageQueue {
     async fn delete(&self, message: &Message) -> Result<(), StoreError> {
         let deleted =
             patiently(self.client()?.delete_message(&message.id, &message.receipt, None)).await;
-        if has_code(&deleted, "MessageNotFound") { Ok(()) } else { Ok(deleted.map(drop)?) }
+        if is_no_longer_ours(&deleted) { Ok(()) } else { Ok(deleted.map(drop)?) }
     }
 }
