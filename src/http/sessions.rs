@@ -77,7 +77,8 @@ pub(super) async fn list(
     incoming: &Incoming<'_>,
     owner: Option<Owner>,
 ) -> Result<Response, RunError> {
-    let (limit, mut cursor) = paging(incoming)?;
+    let (limit, cursor) = paging(incoming)?;
+    let mut cursor = Cursor::parse(cursor.as_deref().unwrap_or_default());
     let wanted = incoming
         .query()
         .filter_map(|(name, value)| Some((name.strip_prefix("metadata.")?.to_owned(), value)));
@@ -98,20 +99,52 @@ pub(super) async fn list(
         }
     };
     let (mut found, mut searched) = (Vec::<Value>::new(), 0);
+    let respond = |found: Vec<Value>, next: Option<&Cursor>| {
+        Ok(Json(json!({"sessions": found, "next": next.map(Cursor::encode)})).into_response())
+    };
     loop {
-        let (listed, next) = sessions
-            .list(&incoming.agent.slug, owner.as_ref(), cursor.as_deref(), limit - found.len())
+        // A search passes over most of what it lists, so it takes large pages and may stop within one.
+        let size = if wanted.is_empty() { limit - found.len() } else { MAX_PAGE };
+        let (mut listed, next) = sessions
+            .list(&incoming.agent.slug, owner.as_ref(), cursor.page.as_deref(), size)
             .await?;
         searched += listed.len().max(1);
-        let page: Vec<_> =
-            futures::stream::iter(listed).map(read).buffered(AT_ONCE).try_collect().await?;
-        found.extend(page.into_iter().flatten());
-        cursor = next;
-        if cursor.is_none() || found.len() >= limit || searched >= MAX_SEARCHED {
-            return Ok(
-                Json(json!({"sessions": found, "next": cursor.map(hex::encode)})).into_response()
-            );
+        listed.retain(|listed| Cursor::place(listed) > cursor.after);
+        let places: Vec<_> = listed.iter().map(Cursor::place).collect();
+        let mut summaries = futures::stream::iter(listed).map(read).buffered(AT_ONCE);
+        for place in places {
+            if found.len() >= limit {
+                return respond(found, Some(&cursor));
+            }
+            found.extend(summaries.try_next().await?.flatten());
+            cursor.after = place;
         }
+        cursor.page = next;
+        if cursor.page.is_none() || found.len() >= limit || searched >= MAX_SEARCHED {
+            return respond(found, cursor.page.is_some().then_some(&cursor));
+        }
+    }
+}
+
+/// Where a list goes on: at a page of the store's, and there after a session.
+struct Cursor {
+    page: Option<String>,
+    after: String,
+}
+
+impl Cursor {
+    /// Sorts as the store's names do.
+    fn place(listed: &Listed) -> String {
+        format!("{}/{}.jsonl", listed.name.owner, listed.name.id)
+    }
+
+    fn parse(text: &str) -> Self {
+        let (after, page) = text.split_once(' ').unwrap_or_default();
+        Self { page: (!page.is_empty()).then(|| page.to_owned()), after: after.to_owned() }
+    }
+
+    fn encode(&self) -> String {
+        hex::encode(format!("{} {}", self.after, self.page.as_deref().unwrap_or_default()))
     }
 }
 
