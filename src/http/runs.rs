@@ -96,7 +96,9 @@ impl Watch {
             let changed = log.changed.notified();
             let mut bytes = self.news().await;
             if bytes.is_empty() && !self.is_over && timeout(POLL, changed).await.is_err() {
-                if let Err(error) = self.runtime.refresh(&log).await {
+                // An erasure is news, however this process learns of it.
+                let failure = self.runtime.refresh(&log).await.err();
+                if let Some(error) = failure.filter(|error| error.code != Code::NotFound) {
                     write_error(&mut bytes, None, &error);
                     self.is_over = true;
                 } else if quiet_since.elapsed() >= KEEP_ALIVE {
