@@ -1,6 +1,31 @@
-//! JSON as prompts show it.
+//! JSON as prompts show it, and the limits of what is stored.
 
+use serde::Serialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
+
+/// Our parser stops at 128 levels, and a stored value lies some levels down in its record.
+const MAX_STORED_DEPTH: usize = 64;
+
+/// Whether `value` may be stored and can be read back. The error completes "the value ...".
+pub fn storable(value: &impl Serialize, max_bytes: usize) -> Result<(), String> {
+    let value = serde_json::json!(value);
+    if depth(&value) > MAX_STORED_DEPTH {
+        Err(format!("is nested more than {MAX_STORED_DEPTH} levels deep"))
+    } else if value.to_string().len() > max_bytes {
+        Err(format!("is larger than {} KiB", max_bytes / 1024))
+    } else {
+        Ok(())
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
 
 /// Rewrites valid JSON on one line with `", "` and `": "` separators, the form that prompts
 /// written for the Python runtime have seen. It works on the text, so that no number is rounded.
@@ -35,7 +60,7 @@ pub fn fenced(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     #[test]
     fn keeps_order_numbers_and_non_ascii() {

@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::http::header::ETAG;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 
 use super::incoming::{Incoming, header};
 use super::sessions::check_has_room;
+use crate::json::storable;
 use crate::run::{Code, RunError, no_such_session};
 use crate::session::{Event, Log, MAX_STATE_BYTES, Session};
 
@@ -22,10 +22,8 @@ pub(super) async fn put(incoming: &Incoming<'_>, log: &Log) -> Result<Response, 
         );
     }
     let state = incoming.json_object()?;
-    if json!(state).to_string().len() > MAX_STATE_BYTES {
-        return Err(Code::TooLarge
-            .because(format!("the state holds at most {} KiB", MAX_STATE_BYTES / 1024)));
-    }
+    storable(&state, MAX_STATE_BYTES)
+        .map_err(|why| Code::TooLarge.because(format!("the state {why}")))?;
     let expected = header(&incoming.parts.headers, "if-match")?;
     incoming.runtime.refresh(log).await?;
     let change = |session: &Session| {

@@ -9,6 +9,7 @@ use tokio::time::{timeout, timeout_at};
 use super::agent_loop::Worker;
 use super::claim::StateChange;
 use super::error::{Code, RunError, timed_out};
+use crate::json::storable;
 use crate::session::{CallRef, Event, MAX_STATE_BYTES, Run, Session, ToolResult, digest};
 use crate::tools::{Tool, ToolContext, interrupted};
 
@@ -60,16 +61,10 @@ impl Worker<'_> {
             let after = std::mem::take(&mut *state.lock());
             let has_changed = turn.is_some() && result.succeeded() && after != before.state;
             let mut change = has_changed.then_some(StateChange { state: after, ..before });
-            if change
-                .take_if(|change| {
-                    serde_json::json!(change.state).to_string().len() > MAX_STATE_BYTES
-                })
-                .is_some()
-            {
-                result = interrupted(format!(
-                    "the tool's state is larger than {} KiB and was not saved",
-                    MAX_STATE_BYTES / 1024
-                ));
+            let fault = change.as_ref().and_then(|new| storable(&new.state, MAX_STATE_BYTES).err());
+            if let Some(why) = fault {
+                result = interrupted(format!("the tool's state {why} and was not saved"));
+                change = None;
             }
             claim.write_result(&at, result, change).await
         });

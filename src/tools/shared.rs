@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ToolError;
+use crate::json::storable;
 use crate::session::{Paths, digest};
 use crate::store::Store;
 
@@ -105,12 +106,8 @@ impl Shared {
                 store.put(&last.receipt, None, &last.value).await?;
             }
             let next = Stored { value: change(last.value).await?, receipt: receipt.clone() };
-            if next.value.to_string().len() > MAX_VALUE_BYTES {
-                return Err(ToolError::for_model(format!(
-                    "a shared value holds at most {} KiB",
-                    MAX_VALUE_BYTES / 1024
-                )));
-            }
+            storable(&next.value, MAX_VALUE_BYTES)
+                .map_err(|why| ToolError::for_model(format!("the shared value {why}")))?;
             if store.put(&path, version.as_ref(), &next).await? {
                 return Ok(next.value);
             }
@@ -131,4 +128,17 @@ impl std::fmt::Debug for Shared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Shared").finish_non_exhaustive()
     }
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn the_stored_samples_of_a_value_and_a_receipt_open_whole() {
+    use crate::store::fixtures::reopened;
+    use serde_json::json;
+
+    let receipt = "receipts/shop/043a718774c572bd8a25adbeb1bfcd5c/\
+        2e7d2c03a9507ae265ecf5b5356885a5.2c70e12b7a0646f92279f427c7b38e73.0";
+    let stored = reopened::<Stored>("shared-value-v1.json").await;
+    assert_eq!(stored, json!({"value": {"count": 2}, "receipt": receipt}));
+    assert_eq!(reopened::<Value>("receipt-v1.json").await, json!({"count": 1}));
 }
