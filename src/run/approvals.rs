@@ -137,3 +137,11 @@ impl Runtime {
 pub fn no_such_approval() -> RunError {
     Code::NotFound.because("there is no such approval")
 }
+
+#[cfg(test)]
+#[tokio::test]
+async fn the_stored_sample_of_a_marker_opens_whole() {
+    let session = serde_json::json!({"agent": "support", "owner": "4c1029697ee358715d3a14a2add817c4", "id": "order-7"});
+    let marker = crate::store::fixtures::reopened::<Marker>("approval-v1.json").await;
+    assert_eq!(marker, serde_json::json!({"session": session, "run": "r1"}));
+}

@@ -99,3 +99,11 @@ impl Runtime {
         }
     }
 }
+
+#[cfg(test)]
+#[test]
+fn the_stored_sample_of_a_message_opens_whole() {
+    let sample = include_str!("../../tests/samples/work-run-v1.json");
+    let work: Work = serde_json::from_str(sample).unwrap();
+    assert_eq!(serde_json::to_string(&work).unwrap(), sample);
+}

@@ -4,7 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use super::{Location, Store};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{FileStore, Location, Store};
 use crate::azure::Identities;
 use crate::net::Net;
 use crate::settings::Settings;
@@ -53,12 +57,25 @@ impl Drop for Azurite {
     }
 }
 
-/// Runs one suite over files, then over append blobs.
-pub async fn on_both_stores(suite: impl AsyncFn(Arc<dyn Store>)) {
+/// Runs one suite over a folder, then over a storage account.
+pub async fn in_both_locations(suite: impl AsyncFn(Location, Arc<Identities>)) {
     let (folder, azurite) = (tempfile::tempdir().unwrap(), Azurite::start());
     for connection in ["", &azurite.connection_string] {
         let settings = Settings::from_iter([("AzureWebJobsStorage", connection)]);
         let identities = Arc::new(Identities::new(&settings, Net::default()));
-        suite(Location::from_settings(&settings, folder.path()).unwrap().open(&identities)).await;
+        suite(Location::from_settings(&settings, folder.path()).unwrap(), identities).await;
     }
+}
+
+/// Runs one suite over files, then over append blobs.
+pub async fn on_both_stores(suite: impl AsyncFn(Arc<dyn Store>)) {
+    in_both_locations(async |location, identities| suite(location.open(&identities)).await).await;
+}
+
+/// A document of `tests/samples`, opened as a `T` and written out again: a lost field shows.
+pub async fn reopened<T: Serialize + DeserializeOwned>(name: &str) -> Value {
+    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
+    let store: Arc<dyn Store> = Arc::new(FileStore::new(samples.into()));
+    let (value, _) = store.get::<T>(name).await.unwrap().unwrap();
+    serde_json::json!(value)
 }
