@@ -1,0 +1,164 @@
+"""Runs calls: sync tools on threads, and async ones on the main thread's one event loop."""
+
+import asyncio
+import inspect
+import json
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import Context
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NoReturn
+
+from azure_functions_agents import ToolContext, ToolError
+
+from . import output
+from .blocking import Turns, needs_loop
+from .channel import Channel, Json
+from .shared import HostShared
+from .signature import Tool, as_text
+
+MAX_THREADS = 512
+# How long a cancelled call may keep the loop before it is interrupted.
+INTERRUPT_SECONDS = 0.25
+
+
+class Call:
+    def __init__(self, channel: Channel, tool: Tool, order: Json) -> None:
+        self._channel, self._order = channel, order
+        self.id, self.tool = order["id"], tool
+        told = order["context"]
+        self._context = told and ToolContext(**told, shared=HostShared(self.ask))
+        self.answers: SimpleQueue[Json | None] = SimpleQueue()
+        self.task: asyncio.Task[Any] | None = None
+        self.is_over = False
+        self.must_interrupt = False
+
+    def ask(self, request: Any) -> Any:
+        """Sends the host a request, and waits for the answer."""
+        if not self.is_over:
+            self._channel.send("ask", id=self.id, request=request)
+            if answer := self.answers.get():
+                return answer["value"]
+        raise asyncio.CancelledError
+
+    def end(self) -> None:
+        """The host answers no more requests."""
+        self.is_over = True
+        self.answers.put(None)
+
+    def begin(self) -> Any:
+        # Until it has answered this, the host is free to give the call to another worker.
+        self.ask("start")
+        output.speaker.set(self.tool.mark.name)
+        return self.tool.call(self._order["arguments"], self._context)
+
+    def success(self, result: Any) -> Json:
+        state = self._context and json.dumps(self._context.state, allow_nan=False)
+        return {"succeeded": True, "text": as_text(result), "state": state}
+
+    def failure(self, error: BaseException) -> Json:
+        """An exception's own text often quotes a URL or a key, so the model is not told it."""
+        if isinstance(error, ToolError):
+            return {"succeeded": False, "text": str(error)}
+        if not (self.is_over and isinstance(error, asyncio.CancelledError)):
+            output.log("error", "".join(traceback.format_exception(error)).rstrip())
+        text = f"the tool raised {type(error).__name__}. The details are in the app's log."
+        return {"succeeded": False, "text": text}
+
+
+class Calls:
+    def __init__(
+        self, channel: Channel, loop: asyncio.AbstractEventLoop, tools: dict[str, Tool], root: Path
+    ) -> None:
+        self._channel, self._loop, self._tools = channel, loop, tools
+        self._on_loop = {name for name, tool in tools.items() if needs_loop(tool.function, root)}
+        self._open: dict[int, Call] = {}
+        self._threads = ThreadPoolExecutor(MAX_THREADS)
+        self._turns = Turns()
+
+    def serve(self) -> NoReturn:
+        # `asyncio.to_thread` would otherwise run only a handful at a time.
+        self._loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS))
+        if sys.platform != "win32":
+            signal.signal(signal.SIGUSR2, self._interrupt)
+        threading.Thread(target=self._listen, daemon=True).start()
+        while True:
+            # Raised in a task that a tool started, these two get out of the loop.
+            with suppress(SystemExit, KeyboardInterrupt):
+                asyncio.set_event_loop(self._loop)
+                self._loop.run_forever()
+
+    def _listen(self) -> NoReturn:
+        while True:
+            [(kind, order)] = self._channel.receive().items()
+            if kind == "call":
+                self._start(Call(self._channel, self._tools[order["tool"]], order))
+            elif call := self._open.get(order["id"]):
+                if kind == "answer":
+                    call.answers.put(order)
+                else:
+                    self._cancel(call)
+
+    def _start(self, call: Call) -> None:
+        self._open[call.id] = call
+        if call.tool.mark.name in self._on_loop:
+            self._hand_to_loop(call, call.begin)
+        else:
+            self._threads.submit(Context().run, self._run_on_thread, call)
+
+    def _run_on_thread(self, call: Call) -> None:
+        try:
+            result = call.begin()
+            if inspect.iscoroutinefunction(call.tool.function):
+                result = self._turns.run(result)
+            elif inspect.isawaitable(result):  # From a sync decorator around an async function.
+                self._hand_to_loop(call, lambda: result)
+                return
+            outcome = call.success(result)
+        except BaseException as error:
+            outcome = call.failure(error)
+        self._finish(call, outcome)
+
+    def _hand_to_loop(self, call: Call, begin: Callable[[], Awaitable[Any]]) -> None:
+        self._loop.call_soon_threadsafe(self._loop.create_task, self._run_on_loop(call, begin))
+
+    async def _run_on_loop(self, call: Call, begin: Callable[[], Awaitable[Any]]) -> None:
+        call.task = asyncio.current_task()
+        try:
+            outcome = call.success(await begin())
+        except BaseException as error:
+            outcome = call.failure(error)
+        self._finish(call, outcome)
+
+    def _finish(self, call: Call, outcome: Json) -> None:
+        call.end()
+        del self._open[call.id]
+        output.flush()
+        self._channel.send("done", id=call.id, **outcome)
+
+    def _cancel(self, call: Call) -> None:
+        """A thread cannot be stopped. If the call goes on, the host replaces this process."""
+        call.end()
+        if task := call.task:
+            heard = threading.Event()
+            self._loop.call_soon_threadsafe(task.cancel)
+            self._loop.call_soon_threadsafe(heard.set)
+            self._threads.submit(self._free_loop, call, heard)
+
+    def _free_loop(self, call: Call, heard: threading.Event) -> None:
+        """Other calls may be waiting on the loop that this one blocks."""
+        if not heard.wait(INTERRUPT_SECONDS) and sys.platform != "win32":
+            call.must_interrupt = True
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+
+    def _interrupt(self, *_: object) -> None:
+        task = asyncio.current_task(self._loop)
+        guilty = any(call.must_interrupt and call.task is task for call in [*self._open.values()])
+        if guilty and not self._channel.sending.locked():
+            raise asyncio.CancelledError

@@ -1,0 +1,103 @@
+//! Which Python runs the tools, and the `.venv` that `dev` makes when it lacks a package.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+
+use super::embedded::{FILES, PACKAGE};
+use super::process::{Tethered, command};
+use super::protocol::Survey;
+use crate::app::App;
+
+const VENV: &str = ".venv";
+/// In `.venv`: the digest of the requirements last installed. While it holds, none is looked up.
+pub const STAMP: &str = "agenthost-installed";
+
+pub fn choose(app: &App) -> PathBuf {
+    let named = app.settings.get("AGENTHOST_PYTHON").map(|name| {
+        if name.contains(std::path::is_separator) { app.root.join(name) } else { name.into() }
+    });
+    let on_path = || if cfg!(windows) { "python" } else { "python3" }.into();
+    named.or_else(|| packaged(app)).or_else(|| of_venv(app)).unwrap_or_else(on_path)
+}
+
+/// The interpreter that a deployment brings along. It is run where it lies, so it must have kept
+/// its executable bit; this is the place to make a runnable copy of one that has not.
+fn packaged(app: &App) -> Option<PathBuf> {
+    Some(app.root.join(".python/bin/python3")).filter(|path| path.is_file())
+}
+
+pub fn of_venv(app: &App) -> Option<PathBuf> {
+    let program = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
+    Some(app.root.join(VENV).join(program)).filter(|path| path.is_file())
+}
+
+/// Installs into `.venv`, which `base` makes if there is none. Progress goes to the terminal.
+pub async fn install(app: &App, base: &Path, survey: &Survey) -> Result<()> {
+    let venv = app.root.join(VENV);
+    let is_new = venv.symlink_metadata().is_err();
+    let prepared = prepare(app, base).await;
+    // An empty one would hide an interpreter that has some of the packages.
+    if prepared.is_err() && is_new {
+        _ = fs::remove_dir_all(&venv);
+    }
+    let python = prepared?;
+    if is_new {
+        fs::write(venv.join(".gitignore"), "*\n")?;
+        copy_package(app, &python).await?;
+    }
+    if !survey.requirements.is_empty() {
+        anstream::eprintln!("Installing requirements.txt in {VENV}");
+        let list = tempfile::NamedTempFile::new()?;
+        fs::write(&list, &survey.requirements)?;
+        run(pip(app, &python).arg("--requirement").arg(list.path())).await.context("pip failed")?;
+    }
+    fs::write(venv.join(STAMP), &survey.digest)?;
+    anstream::eprintln!("{VENV} is ready");
+    Ok(())
+}
+
+/// Pydantic comes first and by itself, so that one bad requirement leaves other tools working.
+async fn prepare(app: &App, base: &Path) -> Result<PathBuf> {
+    if of_venv(app).is_none() {
+        anstream::eprintln!("Creating {VENV} for the Python tools, with {}", base.display());
+        let made = run(command(base, app).args(["-I", "-m", "venv", VENV])).await;
+        made.context("`python -m venv` failed (Debian and Ubuntu have it in python3-venv)")?;
+    }
+    let python = of_venv(app).context("it has no interpreter; delete it")?;
+    // One made by uv has no pip.
+    if !python.with_file_name(format!("pip{}", std::env::consts::EXE_SUFFIX)).exists() {
+        run(command(&python, app).args(["-I", "-m", "ensurepip", "--default-pip"]))
+            .await
+            .context("it has no pip")?;
+    }
+    run(pip(app, &python).arg("pydantic>=2")).await.context("pip could not install Pydantic")?;
+    Ok(python)
+}
+
+/// For editors, type checkers and the app's own tests. Workers use the one in the binary.
+async fn copy_package(app: &App, python: &Path) -> Result<()> {
+    let ask = ["-I", "-X", "utf8", "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"];
+    let answer = command(python, app).args(ask).output().await?;
+    ensure!(answer.status.success(), "its interpreter does not run");
+    let packages = PathBuf::from(String::from_utf8(answer.stdout)?.trim());
+    fs::create_dir_all(packages.join(PACKAGE))?;
+    let mut files = FILES.iter().filter(|(path, _)| path.starts_with(PACKAGE));
+    Ok(files.try_for_each(|(path, text)| fs::write(packages.join(path), text))?)
+}
+
+fn pip(app: &App, python: &Path) -> Command {
+    let mut pip = command(python, app);
+    pip.args(["-I", "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]);
+    pip
+}
+
+async fn run(command: &mut Command) -> Result<()> {
+    let mut running = Tethered::spawn(command.stdin(Stdio::null()).stdout(std::io::stderr()))?;
+    let status = running.child.wait().await?;
+    ensure!(status.success(), "{status}");
+    Ok(())
+}

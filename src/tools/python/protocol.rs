@@ -1,0 +1,144 @@
+//! What the host and a worker say to each other: one JSON object a line.
+//!
+//! ```text
+//! host    the embedded sources   survey     load                    call   answer   cancel
+//! worker                    hello     surveyed   importing.. loaded     ask      done
+//! ```
+//!
+//! Calls overlap, told apart by `id`. Each ends with `done`, a cancelled one too.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::app::Place;
+use crate::tools::ToolContext;
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order<'a> {
+    Survey { stamp: &'a str, list_sources: bool },
+    Load { files: &'a [PathBuf], seconds: f64 },
+    Call { id: u64, tool: &'a str, arguments: &'a Map<String, Value>, context: Option<Context<'a>> },
+    Answer { id: u64, value: Answer },
+    Cancel { id: u64 },
+}
+
+/// The fields of the Python class `ToolContext`.
+#[derive(Serialize)]
+pub struct Context<'a> {
+    #[serde(flatten)]
+    pub told: &'a ToolContext,
+    pub state: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Hello {},
+    Surveyed(Survey),
+    Importing { file: PathBuf },
+    Loaded(Loaded),
+    Ask { id: u64, request: Request },
+    Done(Done),
+}
+
+/// What a call asks of the host. It waits for the answer.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// No code of the tool runs before this is answered.
+    Start,
+    /// Of a shared value.
+    Get(String),
+    Update(String),
+    /// After `Answer::Current`: the new value as JSON text, or nothing to leave it as it is.
+    Propose(Option<String>),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Go,
+    Value(Value),
+    Current(Value),
+    Error(String),
+}
+
+#[derive(Deserialize)]
+pub struct Done {
+    pub id: u64,
+    pub succeeded: bool,
+    pub text: String,
+    /// As JSON text, so that a state too deep to read does not lose the whole line.
+    pub state: Option<String>,
+}
+
+/// How an interpreter's packages compare with `requirements.txt`.
+#[derive(Deserialize)]
+pub struct Survey {
+    pub has_pydantic: bool,
+    pub lacks: Vec<Lack>,
+    /// It names a path or a URL, of which only pip can tell whether it is installed.
+    pub unverified: bool,
+    /// What to give pip: the file less Microsoft's runtime.
+    pub requirements: String,
+    pub digest: String,
+}
+
+impl Survey {
+    pub fn is_complete(&self) -> bool {
+        self.has_pydantic && self.lacks.is_empty()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Lack {
+    #[serde(flatten)]
+    pub at: At,
+    pub message: String,
+}
+
+#[derive(Deserialize)]
+pub struct Loaded {
+    pub tools: Vec<Described>,
+    pub problems: Vec<Fault>,
+    /// The files whose import ran out of time.
+    pub hung: Vec<PathBuf>,
+    /// The app's files that were read, if the host asked for them.
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Described {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub idempotent: bool,
+    pub needs_approval: bool,
+    pub takes_context: bool,
+    #[serde(flatten)]
+    pub at: At,
+}
+
+#[derive(Deserialize)]
+pub struct Fault {
+    #[serde(flatten)]
+    pub at: At,
+    pub message: String,
+    pub fix: String,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct At {
+    pub file: PathBuf,
+    pub line: usize,
+}
+
+impl At {
+    pub fn place(&self) -> Place {
+        Place { file: self.file.clone(), line: self.line }
+    }
+}

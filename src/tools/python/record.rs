@@ -1,0 +1,99 @@
+//! The schemas as `sync` saw them, so that a deployed app can ask its model before Python is up.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::embedded::FILES;
+use super::launch::{Catalog, real_root};
+use super::protocol::Described;
+use super::secrets::Secrets;
+use crate::app::App;
+
+pub const RECORD_FILE: &str = "handler.tools.json";
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    fingerprint: String,
+    sources: Vec<String>,
+    tools: Vec<Described>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Recorded {
+    Written,
+    Unchanged,
+    Removed,
+    /// The schemas hold this, which must not be deployed.
+    Withheld(String),
+}
+
+/// `None` if there is none, or if anything that it was made from has changed.
+pub fn read(app: &App) -> Option<Vec<Described>> {
+    let record: Record =
+        serde_json::from_slice(&fs::read(app.root.join(RECORD_FILE)).ok()?).ok()?;
+    (fingerprint(app, &record.sources).ok()? == record.fingerprint).then_some(record.tools)
+}
+
+pub fn write(app: &App, catalog: &Catalog, secrets: &Secrets) -> io::Result<Recorded> {
+    let root = real_root(app);
+    let texts =
+        catalog.tools.iter().map(|tool| serde_json::json!([tool.description, tool.parameters]));
+    if let Some(local) = secrets.local_in(&texts.collect(), &root) {
+        return remove(app).map(|_| Recorded::Withheld(local));
+    }
+    // It is never deployed, and not even its digest should be.
+    let sources: Vec<_> =
+        catalog.sources.iter().filter(|file| *file != "local.settings.json").cloned().collect();
+    let record =
+        Record { fingerprint: fingerprint(app, &sources)?, sources, tools: catalog.tools.clone() };
+    let (path, text) = (app.root.join(RECORD_FILE), serde_json::to_string_pretty(&record)? + "\n");
+    if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+        return Ok(Recorded::Unchanged);
+    }
+    // Half a file is no JSON, and so is never served.
+    fs::write(path, text).map(|()| Recorded::Written)
+}
+
+pub fn remove(app: &App) -> io::Result<Recorded> {
+    match fs::remove_file(app.root.join(RECORD_FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Recorded::Unchanged),
+        removed => removed.map(|()| Recorded::Removed),
+    }
+}
+
+/// Of this program, the requirements, `sources` and every module in `tools/`, imported or not.
+fn fingerprint(app: &App, sources: &[String]) -> io::Result<String> {
+    let mut files: BTreeSet<_> = sources.iter().map(|file| app.root.join(file)).collect();
+    files.extend(Some(app.root.join("requirements.txt")).filter(|file| file.exists()));
+    if let Some(folder) = app.python_files.first().and_then(|file| file.parent()) {
+        let visible =
+            |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let paths = WalkDir::new(folder)
+            .into_iter()
+            .filter_entry(visible)
+            .flatten()
+            .map(|entry| entry.into_path());
+        files.extend(
+            paths.filter(|path| path.extension().is_some_and(|it| it == "py") && path.is_file()),
+        );
+    }
+    let mut digest = Sha256::new();
+    let mut add = |part: &[u8]| {
+        digest.update((part.len() as u64).to_le_bytes());
+        digest.update(part);
+    };
+    add(env!("CARGO_PKG_VERSION").as_bytes());
+    FILES.iter().for_each(|(_, text)| add(text.as_bytes()));
+    for file in &files {
+        let name: &Path = file.strip_prefix(&app.root).unwrap_or(file);
+        add(name.to_string_lossy().replace('\\', "/").as_bytes());
+        add(&fs::read(file)?);
+    }
+    Ok(hex::encode(digest.finalize()))
+}

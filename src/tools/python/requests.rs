@@ -1,0 +1,50 @@
+//! Answers what a running tool asks of the host.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use anyhow::anyhow;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::protocol::{Answer, Done, Request};
+use super::worker::Call;
+use crate::tools::{Shared, ToolError};
+
+/// Until the call ends. `None` if its worker died.
+pub async fn serve(mut call: Call, shared: &Shared) -> Option<Done> {
+    loop {
+        let value = match call.next().await {
+            Break(done) => return done,
+            Continue(Request::Get(key)) => shared.get(&key).await,
+            Continue(Request::Update(key)) => {
+                let exchange = Mutex::new((&mut call, None));
+                let value = shared.try_update(&key, |current| change(&exchange, current)).await;
+                if let (_, Some(done)) = exchange.into_inner() {
+                    return done;
+                }
+                value
+            }
+            Continue(Request::Start | Request::Propose(_)) => Err(anyhow!("out of turn").into()),
+        };
+        call.answer(match value {
+            Ok(value) => Answer::Value(value),
+            Err(ToolError::ForModel(why)) => Answer::Error(why),
+            Err(ToolError::Internal(error)) => Answer::Error(format!("{error:#}")),
+        });
+    }
+}
+
+/// Has the tool's own function change the value. If the call ends instead, notes how.
+async fn change(
+    exchange: &Mutex<(&mut Call, Option<Option<Done>>)>,
+    current: Value,
+) -> Result<Value, ToolError> {
+    let (call, ending) = &mut *exchange.lock().await;
+    call.answer(Answer::Current(current));
+    match call.next().await {
+        Continue(Request::Propose(Some(text))) => return Ok(serde_json::from_str(&text)?),
+        Continue(_) => {}
+        Break(done) => *ending = Some(done),
+    }
+    Err(anyhow!("the update was given up").into())
+}

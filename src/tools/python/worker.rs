@@ -1,0 +1,174 @@
+//! A process that has imported the tools, and the calls that it has open.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::launch::Catalog;
+use super::process::{Orders, Process};
+use super::protocol::{Answer, Context, Done, Order, Report, Request};
+use crate::tools::ToolContext;
+
+/// For a cancelled call to end. After that its worker counts as stuck.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Worker {
+    pub catalog: Catalog,
+    orders: Orders,
+    state: Mutex<State>,
+    kill: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    last_id: u64,
+    open: HashMap<u64, mpsc::UnboundedSender<Report>>,
+    /// It takes no more calls, and is killed when the open ones have ended.
+    retired: bool,
+}
+
+impl Worker {
+    /// `alive` counts it for as long as its process runs.
+    pub fn new(mut process: Process, catalog: Catalog, alive: &TaskTracker) -> Arc<Self> {
+        let (orders, kill) = (process.orders.clone(), CancellationToken::new());
+        let worker = Arc::new(Self { catalog, orders, state: Mutex::default(), kill });
+        let this = worker.clone();
+        alive.spawn(async move {
+            while let Some(Some(report)) = this.kill.run_until_cancelled(process.next()).await {
+                if let Report::Ask { id, .. } | Report::Done(Done { id, .. }) = report
+                    && let Some(call) = this.state.lock().open.get(&id)
+                {
+                    _ = call.send(report);
+                }
+            }
+            *this.state.lock() = State { retired: true, ..State::default() };
+            if !this.kill.is_cancelled() {
+                let (status, _) = process.obituary().await;
+                tracing::error!("the Python worker ended ({status}); the next call starts another");
+            }
+        });
+        worker
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.state.lock().retired
+    }
+
+    pub fn retire(&self, tool: &str, why: &str) {
+        let mut state = self.state.lock();
+        if !std::mem::replace(&mut state.retired, true) {
+            tracing::warn!(tool, "replacing the Python worker: {why}");
+        }
+        if state.open.is_empty() {
+            self.kill.cancel();
+        }
+    }
+
+    /// `None` if it is retired.
+    pub fn offer(
+        self: &Arc<Self>,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        context: Option<&ToolContext>,
+    ) -> Option<Call> {
+        let (sender, reports) = mpsc::unbounded_channel();
+        let id = {
+            let mut state = Some(self.state.lock()).filter(|state| !state.retired)?;
+            state.last_id += 1;
+            let id = state.last_id;
+            state.open.insert(id, sender);
+            id
+        };
+        let context = context.map(|told| Context { told, state: told.state() });
+        self.orders.send(&Order::Call { id, tool, arguments, context });
+        Some(Call {
+            worker: self.clone(),
+            id,
+            tool: tool.to_owned(),
+            reports,
+            stage: Stage::Offered,
+        })
+    }
+
+    fn close(&self, id: u64) {
+        let mut state = self.state.lock();
+        state.open.remove(&id);
+        if state.retired && state.open.is_empty() {
+            self.kill.cancel();
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// None of the tool's code has run.
+    Offered,
+    Running,
+    Ended,
+}
+
+/// Dropping it withdraws or cancels the call.
+pub struct Call {
+    worker: Arc<Worker>,
+    id: u64,
+    tool: String,
+    reports: mpsc::UnboundedReceiver<Report>,
+    stage: Stage,
+}
+
+impl Call {
+    /// Waits until the worker is ready to run it, and lets it. False if the worker died first.
+    pub async fn start(&mut self) -> bool {
+        let Some(Report::Ask { request: Request::Start, .. }) = self.reports.recv().await else {
+            return false;
+        };
+        self.stage = Stage::Running;
+        self.answer(Answer::Go);
+        true
+    }
+
+    /// The call's next request, or how it ended: `None` if the worker died.
+    pub async fn next(&mut self) -> ControlFlow<Option<Done>, Request> {
+        let done = match self.reports.recv().await {
+            Some(Report::Ask { request, .. }) => return ControlFlow::Continue(request),
+            Some(Report::Done(done)) => Some(done),
+            _ => None,
+        };
+        self.stage = Stage::Ended;
+        ControlFlow::Break(done)
+    }
+
+    pub fn answer(&self, value: Answer) {
+        self.worker.orders.send(&Order::Answer { id: self.id, value });
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let id = self.id;
+        if self.stage != Stage::Ended {
+            self.worker.orders.send(&Order::Cancel { id });
+        }
+        let runtime = tokio::runtime::Handle::try_current().ok();
+        let Some(runtime) = runtime.filter(|_| self.stage == Stage::Running) else {
+            return self.worker.close(id);
+        };
+        let (worker, tool) = (self.worker.clone(), std::mem::take(&mut self.tool));
+        let mut reports = std::mem::replace(&mut self.reports, mpsc::unbounded_channel().1);
+        runtime.spawn(async move {
+            let ended = async { while let Some(Report::Ask { .. }) = reports.recv().await {} };
+            if timeout(GRACE, ended).await.is_err() {
+                worker.retire(&tool, "a call goes on after its timeout or cancellation");
+            }
+            worker.close(id);
+        });
+    }
+}
