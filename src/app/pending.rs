@@ -28,7 +28,6 @@ const KEYS: &[(&str, Effect, UsesKey)] = &[
 
 #[rustfmt::skip]
 const FILES: &[(&str, FirstUse)] = &[
-    ("Python tools", |app| start_of(app, app.python_files.first()?)),
     ("OpenAPI tools", |app| start_of(app, app.openapi_files.first()?)),
 ];
 

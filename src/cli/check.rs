@@ -10,7 +10,8 @@ use super::banner::count;
 use super::project::Project;
 use crate::app::{Agent, ModelName, Problem};
 
-pub(super) async fn run(project: Project, as_json: bool) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(mut project: Project, as_json: bool) -> anyhow::Result<ExitCode> {
+    project.check_tools().await;
     let report = if as_json {
         format!("{:#}", report(&project))
     } else {

@@ -28,7 +28,7 @@ pub(super) struct Project {
     pub app: Arc<App>,
     pub functions: Vec<Function>,
     pub tools: Arc<Toolbox>,
-    /// Those of the files, of the bindings and of the tools.
+    /// Those of the files and of the bindings, and after `check_tools` of the tools.
     pub problems: Vec<Problem>,
     pub identities: Arc<Identities>,
 }
@@ -52,6 +52,11 @@ impl Project {
         let identities = Arc::new(Identities::new(&app.settings, Net::default()));
         let tools = Arc::new(Toolbox::new(app.clone(), identities.clone(), rust_tools));
         Ok(Self { app, functions, tools, problems, identities })
+    }
+
+    /// Starts Python, if the app has Python tools.
+    pub async fn check_tools(&mut self) {
+        self.problems.extend(self.tools.problems().await);
     }
 
     pub fn has_errors(&self) -> bool {

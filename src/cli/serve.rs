@@ -42,6 +42,14 @@ pub(super) async fn dev(
     let table = Table::generated(&project.app, project.functions);
     let handler = Arc::new(Handler { runtime: runtime.clone(), callers, table });
     banner::print(&handler, &location, listener.local_addr()?, key.is_some());
+    // Beside the server, since installing and importing may take long.
+    project.tools.python.develop();
+    let (tools, root) = (project.tools, project.app.root.clone());
+    tokio::spawn(async move {
+        for problem in tools.problems().await {
+            anstream::eprintln!("{}\n", problem.render(&root));
+        }
+    });
 
     let host = Arc::new(DevHost::new(handler, key));
     serve(listener, move |request| {

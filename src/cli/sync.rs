@@ -8,12 +8,22 @@ use anyhow::{Context, ensure};
 use super::banner::count;
 use super::project::Project;
 use crate::functions::sync::sync;
+use crate::tools::{RECORD_FILE, Recorded};
 
-pub(super) async fn run(project: Project) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(mut project: Project) -> anyhow::Result<ExitCode> {
+    project.check_tools().await;
     project.print_problems();
     ensure!(!project.has_errors(), "the app has errors, so nothing was written");
     let binary = std::env::current_exe().context("cannot find the running binary")?;
-    let report = sync(&project.app, &project.functions, &binary)?;
+    let mut report = sync(&project.app, &project.functions, &binary)?;
+    match project.tools.python.record().await.context(format!("cannot write {RECORD_FILE}"))? {
+        Recorded::Written => report.written.push(RECORD_FILE.into()),
+        Recorded::Removed => report.removed.push(RECORD_FILE.into()),
+        Recorded::Unchanged => {}
+        Recorded::Withheld(what) => report.notes.push(format!(
+            "a Python tool's schema holds {what}, so the schemas are not recorded, and a first answer waits for Python"
+        )),
+    }
     for (verb, paths) in [("wrote", &report.written), ("removed", &report.removed)] {
         paths.iter().for_each(|path| println!("{verb} {}", path.display()));
     }

@@ -3,6 +3,7 @@
 mod context;
 mod json_result;
 mod mcp;
+mod python;
 mod rust;
 mod sandbox;
 mod schema;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 pub use context::ToolContext;
+pub use python::{RECORD_FILE, Recorded};
 pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
 pub use system::Role;

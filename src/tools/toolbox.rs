@@ -1,14 +1,20 @@
 //! All the tools of an app, and the share of each agent.
 
+mod names;
+mod problems;
+
 use std::sync::Arc;
 
 use super::Tool;
 use super::mcp::McpServers;
+use super::python::Python;
 use super::system::{Role, SystemTools};
-use crate::app::{Agent, App, Subagent};
+use crate::app::{Agent, App, Place, Subagent};
 use crate::azure::Identities;
 
 pub struct Toolbox {
+    pub python: Arc<Python>,
+    app: Arc<App>,
     system: SystemTools,
     rust: Vec<Arc<dyn Tool>>,
     mcp: McpServers,
@@ -26,13 +32,15 @@ impl Toolbox {
     /// Starts no process and uses no network.
     pub fn new(app: Arc<App>, identities: Arc<Identities>, rust: Vec<Arc<dyn Tool>>) -> Self {
         let mcp = McpServers::new(&app, &identities);
-        Self { system: SystemTools::new(&app, &identities), rust, mcp }
+        let python = Python::new(app.clone());
+        Self { python, system: SystemTools::new(&app, &identities), app, rust, mcp }
     }
 
     /// The names of the agent's tools, as far as they are known without the network.
     pub fn names(&self, agent: &Agent) -> Vec<String> {
         let local = self.local(agent, Role::Main).into_iter().map(|tool| tool.spec().name.clone());
-        local.chain(agent.subagents.iter().map(Subagent::tool_name)).collect()
+        let ends = agent.sessions.end_tool.then(|| "end_conversation".to_owned());
+        local.chain(ends).chain(agent.subagents.iter().map(Subagent::tool_name)).collect()
     }
 
     /// An `unattended` run has no user to tell of a missing tool, and will be redelivered.
@@ -43,14 +51,9 @@ impl Toolbox {
         role: Role,
         unattended: bool,
     ) -> Result<Toolset, String> {
+        self.prepare(agent, unattended).await?;
         let mut tools = self.local(agent, role);
-        let taken = || {
-            let mut names = self.names(agent);
-            // The loop adds this one.
-            names.extend(agent.sessions.end_tool.then(|| "end_conversation".to_owned()));
-            names
-        };
-        tools.extend(self.mcp.for_agent(agent, unattended, taken).await?);
+        tools.extend(self.mcp.for_agent(agent, unattended, || self.names(agent)).await?);
         Ok(Toolset { tools, guidance: self.system.guidance(agent).to_owned() })
     }
 
@@ -64,7 +67,14 @@ impl Toolbox {
     /// The tools that the app's author wrote, less those that the agent excludes.
     fn own(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
         let Some(filter) = &agent.tools else { return Vec::new() };
-        let all = self.rust.iter();
-        all.filter(|tool| !filter.exclude.contains_key(&tool.spec().name)).cloned().collect()
+        let is_offered =
+            |name: &str| names::is_accepted(name) && !filter.exclude.contains_key(name);
+        self.authored().map(|(tool, _)| tool).filter(|tool| is_offered(&tool.spec().name)).collect()
+    }
+
+    /// Each with where it is defined, if that is in the app's folder.
+    fn authored(&self) -> impl Iterator<Item = (Arc<dyn Tool>, Option<Place>)> {
+        let python = self.python.tools().into_iter().map(|(tool, place)| (tool, Some(place)));
+        self.rust.iter().map(|tool| (tool.clone(), None)).chain(python)
     }
 }

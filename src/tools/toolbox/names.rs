@@ -1,0 +1,107 @@
+//! What can be wrong with tools' names: one that no model takes, one used twice, one misspelt.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::app::wording::{quoted, suggest};
+use crate::app::{Agent, Place, Problem, read_text};
+
+/// The name of a tool that the app's author wrote, and where; a Rust tool has no place.
+pub type Authored = (String, Option<Place>);
+
+pub fn is_accepted(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+pub fn rejected((name, place): &Authored) -> Option<Problem> {
+    (!is_accepted(name)).then(|| {
+        place.clone().unwrap_or_else(Place::whole_app).error(
+            format!("the model APIs reject the tool name {}, so it is left out", quoted(name)),
+            "use 1 to 64 ASCII letters, digits, `_` or `-`",
+        )
+    })
+}
+
+/// Each name that is among `names` more than once.
+pub fn repeated(names: &[String]) -> impl Iterator<Item = &String> {
+    let mut seen = HashSet::new();
+    names.iter().filter(move |name| !seen.insert(*name))
+}
+
+pub fn clash(name: &str, authored: &[Authored], agent: &Agent) -> Problem {
+    let mut namesakes = authored.iter().rev().filter(|(other, _)| other == name);
+    let (this, other) = (namesakes.next(), namesakes.next());
+    let other = match other {
+        Some((_, Some(Place { file, line }))) => format!("is at {}:{line}", file.display()),
+        Some((_, None)) => "is a Rust tool".into(),
+        None => format!("is one that agenthost gives {}", quoted(&agent.slug)),
+    };
+    let place = this.and_then(|(_, place)| place.as_ref()).unwrap_or(&agent.place);
+    place.error(
+        format!("two tools are named {}, so no agent that has both can run", quoted(name)),
+        format!("rename one; the other {other}"),
+    )
+}
+
+pub fn stray_exclusions(agent: &Agent, authored: &[Authored]) -> Vec<Problem> {
+    let known: Vec<&str> = authored.iter().map(|(name, _)| name.as_str()).collect();
+    let excluded = agent.tools.iter().flat_map(|filter| &filter.exclude);
+    let warn = |(name, place): (&String, &Place)| {
+        let message =
+            format!("`tools.exclude` names {}, which is none of the app's own tools", quoted(name));
+        place.warning(message, suggest(name, &known))
+    };
+    excluded.filter(|(name, _)| !known.contains(&name.as_str())).map(warn).collect()
+}
+
+/// A name in `approval` or `tool_roles` that guards no known tool.
+pub struct StrayGuard<'a> {
+    pub key: &'static str,
+    pub name: &'a str,
+}
+
+pub fn stray_guards<'a>(agent: &'a Agent, known: &[String]) -> Vec<StrayGuard<'a>> {
+    let guards = [("approval", &agent.approval), ("tool_roles", &agent.tool_roles)];
+    let all = guards.into_iter().flat_map(|(key, tools)| tools.keys().map(move |name| (key, name)));
+    all.filter(|(_, name)| !known.contains(name))
+        .map(|(key, name)| StrayGuard { key, name })
+        .collect()
+}
+
+impl StrayGuard<'_> {
+    pub fn message(&self) -> String {
+        format!(
+            "`{}` names {}, which is no tool of this agent or its subagents",
+            self.key,
+            quoted(self.name)
+        )
+    }
+
+    /// An error, since the tool that was meant goes unguarded, unless `known` may lack some.
+    pub fn problem(
+        &self,
+        root: &Path,
+        agent: &Agent,
+        known: &[String],
+        knows_all: bool,
+    ) -> Problem {
+        let known: Vec<&str> = known.iter().map(String::as_str).collect();
+        let (place, fix) = (self.place(root, agent), suggest(self.name, &known));
+        if knows_all {
+            return place.error(self.message(), fix);
+        }
+        place.warning(format!("{}, as far as they are known offline", self.message()), fix)
+    }
+
+    fn place(&self, root: &Path, agent: &Agent) -> Place {
+        let text = read_text(&root.join(&agent.place.file)).unwrap_or_default();
+        let mut lines = text.lines().zip(1..).skip_while(|(line, _)| !line.starts_with(self.key));
+        let words = |line: &str| {
+            line.split([' ', ',', ':', '[', ']', '{', '}', '"', '\'']).any(|word| word == self.name)
+        };
+        let line =
+            lines.find(|(line, _)| words(line)).map_or(agent.place.line, |(_, number)| number);
+        Place { line, ..agent.place.clone() }
+    }
+}

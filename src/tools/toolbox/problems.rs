@@ -1,0 +1,71 @@
+//! What `check` reports of an app's tools, and the part of it that keeps an agent from running.
+
+use std::iter::once;
+
+use super::Toolbox;
+use super::names::{self, Authored};
+use crate::app::wording::quoted;
+use crate::app::{Agent, Problem};
+
+impl Toolbox {
+    /// Imports the Python tools, if there are any. Uses no network.
+    pub async fn problems(&self) -> Vec<Problem> {
+        let mut problems = self.python.problems().await;
+        let authored: Vec<Authored> =
+            self.authored().map(|(tool, place)| (tool.spec().name.clone(), place)).collect();
+        problems.extend(authored.iter().filter_map(names::rejected));
+        for agent in &self.app.agents {
+            let own = self.names(agent);
+            problems.extend(names::repeated(&own).map(|name| names::clash(name, &authored, agent)));
+            if self.python.is_complete() {
+                problems.extend(names::stray_exclusions(agent, &authored));
+            }
+            let (known, knows_all) = self.guarded_by(agent);
+            let guards = names::stray_guards(agent, &known);
+            problems.extend(
+                guards.iter().map(|it| it.problem(&self.app.root, agent, &known, knows_all)),
+            );
+        }
+        problems
+            .sort_by_cached_key(|it| (it.place.file.clone(), it.place.line, it.message.clone()));
+        problems.dedup_by(|a, b| (&a.place, &a.message) == (&b.place, &b.message));
+        problems
+    }
+
+    /// Makes the agent's own tools known. The error says why it must not run.
+    pub(super) async fn prepare(&self, agent: &Agent, unattended: bool) -> Result<(), String> {
+        let has_guards = !agent.approval.is_empty() || !agent.tool_roles.is_empty();
+        // As with an MCP server that is down, a chat goes on, and an event comes again.
+        if agent.tools.is_some() && !self.python.discover().await && unattended {
+            return Err("the app's Python tools cannot run; its log says why".into());
+        }
+        if let Some(name) = names::repeated(&self.names(agent)).next() {
+            return Err(format!(
+                "two tools are named {}; `agenthost check` says which",
+                quoted(name)
+            ));
+        }
+        if has_guards
+            && let (known, true) = self.guarded_by(agent)
+            && let Some(guard) = names::stray_guards(agent, &known).first()
+        {
+            return Err(guard.message());
+        }
+        Ok(())
+    }
+
+    /// The names that the agent's guards can apply to, and whether those are all of them.
+    fn guarded_by(&self, agent: &Agent) -> (Vec<String>, bool) {
+        let members = agent.team.iter().flat_map(|team| &team.members);
+        let slugs = agent.subagents.iter().map(|subagent| &subagent.slug).chain(members);
+        let peers = slugs.filter_map(|slug| self.app.agent(slug).map(AsRef::as_ref));
+        let all: Vec<&Agent> = once(agent).chain(peers).collect();
+        let is_known = |each: &&Agent| {
+            each.mcp_servers.is_empty() && (each.tools.is_none() || self.python.is_complete())
+        };
+        let mut known: Vec<_> = all.iter().flat_map(|each| self.names(each)).collect();
+        known.sort();
+        known.dedup();
+        (known, all.iter().all(is_known))
+    }
+}

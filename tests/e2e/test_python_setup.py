@@ -1,0 +1,297 @@
+"""Which Python runs, what `dev` installs, what `check` reports and what `sync` records."""
+
+import random
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from importlib import metadata
+
+import pytest
+
+from support.app import trigger
+from support.host import queue_message
+from support.python import call, check, value, write_tools
+
+RECORD = "handler.tools.json"
+
+
+@pytest.fixture(autouse=True)
+def agent(app):
+    app.agent()
+    app.settings["PIP_NO_INDEX"] = "1"
+
+
+def wrapper(app, path):
+    """An interpreter that notes each of its starts, and prints as some wrappers do."""
+    text = f'#!/bin/sh\necho {path} >>starts\nprintf hello\nexec "{sys.executable}" "$@"\n'
+    app.write(path, text).chmod(0o755)
+
+
+def starts(app):
+    """Since the last look."""
+    file = app.root / "starts"
+    names = file.read_text().split() if file.exists() else []
+    file.unlink(missing_ok=True)
+    return names
+
+
+@pytest.fixture(scope="session")
+def fresh_machine(tmp_path_factory):
+    """Settings for a Python with no package, and a folder of wheels in place of an index."""
+    folder = tmp_path_factory.mktemp("machine")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "bare"], check=True)
+    names = "pydantic pydantic_core annotated_types typing_extensions typing_inspection idna"
+    for name in names.split():
+        package = metadata.distribution(name)
+        with zipfile.ZipFile(folder / f"{name}-{package.version}-py3-none-any.whl", "w") as wheel:
+            for file in package.files:
+                if ".." not in file.parts and file.suffix != ".pyc":
+                    wheel.write(file.locate(), file)
+    return {"PATH": f"{folder}/bare/bin:/usr/bin:/bin", "PIP_FIND_LINKS": str(folder)}
+
+
+def test_a_broken_file_is_shown_with_its_line_and_harms_no_other(app):
+    app.settings |= {"AGENTHOST_PYTHON_IMPORT_TIMEOUT": "1", "API_KEY": "0123456789"}
+    files = {
+        "a_syntax": "\ndef f(:",
+        "b_missing": "import no_such_package",
+        "c_helper": "import _helper",
+        "_helper": "x = 1\nraise ValueError(os.environ['API_KEY'])",
+        "d_exit": "sys.exit(0)",
+        "e_hang": "x = 1\ntime.sleep(600)",
+        "f_crash": "os._exit(7)",
+        "g_deaf": "import signal; signal.alarm(0); time.sleep(600)",
+        "h_guard": "@tool(approval_mode='always')\ndef f(): ...",
+        "i_type": "@tool\ndef odd(x: asyncio.Lock): ...\n@tool\ndef even(): ...",
+        "j_empty": "",
+        "works": "def works(): return 'yes'",
+    }
+    for name, source in files.items():
+        write_tools(app, source, name)
+
+    tools, problems = check(app)
+
+    assert tools == ["even", "works"]
+    assert [problem.split("; ")[0].split(" for <")[0] for problem in problems] == [
+        "tools/_helper.py:3 error: cannot import c_helper.py: ValueError: [API_KEY]",
+        "tools/a_syntax.py:2 error: cannot import a_syntax.py: SyntaxError: invalid syntax",
+        "tools/b_missing.py:2 error: cannot import b_missing.py: "
+        "ModuleNotFoundError: No module named 'no_such_package'",
+        "tools/d_exit.py:2 error: cannot import d_exit.py: SystemExit: 0",
+        "tools/e_hang.py:3 error: cannot import e_hang.py: it did not finish within 1 s",
+        "tools/f_crash.py:1 error: cannot import f_crash.py: it ended Python (exit status: 7)",
+        "tools/g_deaf.py:1 error: cannot import g_deaf.py: it did not finish within 1 s",
+        "tools/h_guard.py:2 error: cannot import h_guard.py: "
+        'ValueError: approval_mode must be "always_require" or "never_require"',
+        "tools/i_type.py:2 error: `odd` has no schema: "
+        "PydanticSchemaGenerationError: Unable to generate pydantic-core schema",
+        "tools/j_empty.py:1 warning: this file has no tool",
+    ]
+    assert app.run("sync").returncode == 1
+    server = app.dev()
+    assert value(server, "works") == "yes"
+    server.process.wait_for_output("cannot import a_syntax.py")
+
+
+def test_our_module_wins_over_an_installed_one_and_the_app_is_left_as_it_was(app):
+    other = app.scratch / "site/azure_functions_agents"
+    other.mkdir(parents=True)
+    (other / "__init__.py").write_text("raise RuntimeError('not ours')")
+    app.write("json.py", "raise RuntimeError('not the standard one')")
+    write_tools(app, "@tool\ndef ours(): ...")
+    before = sorted(app.root.rglob("*"))
+
+    assert check(app, PYTHONPATH=str(other.parent)) == (["ours"], [])
+    assert sorted(app.root.rglob("*")) == before
+
+
+def test_the_order_of_interpreters(app):
+    write_tools(app, "def kit(): ...")
+    for path in (".venv/bin/python", ".python/bin/python3", "bin/named"):
+        wrapper(app, path)
+        settings = {"AGENTHOST_PYTHON": path} if "named" in path else {}
+
+        assert (check(app, **settings), starts(app)) == ((["kit"], []), [path])
+
+
+def test_an_app_without_python_tools_never_starts_python(app):
+    wrapper(app, ".venv/bin/python")
+    app.write("tools/_helper.py", "")
+    app.write("requirements.txt", "no-such-package")
+
+    assert check(app) == ([], [])
+    assert app.dev().ask("hi") == app.handler().ask("hi") == "echo[1]: hi"
+    assert (starts(app), (app.root / RECORD).exists()) == ([], False)
+
+
+def test_without_python_a_chat_goes_on_and_an_event_fails(app):
+    app.agent("orders", trigger=trigger("queue_trigger", queue_name="q", connection="Store"))
+    write_tools(app, "def kit(): ...")
+    app.sync()
+    (app.root / RECORD).unlink()
+    app.settings["AGENTHOST_PYTHON"] = "no-such-python"
+
+    assert [line for line in check(app)[1] if "error" in line] == [
+        "tools/kit.py:1 error: cannot run the Python tools with no-such-python: No such file or "
+        "directory (os error 2); install Python 3.10 or later, or name one in AGENTHOST_PYTHON"
+    ]
+    host = app.handler()
+    assert host.ask("hi") == "echo[1]: hi"
+    assert host.invoke("orders", queue_message(b"hi")).status_code >= 500
+    host.process.wait_for_output("cannot run the Python tools with no-such-python")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_check_names_each_requirement_that_is_not_met(app, encoding):
+    lines = [
+        "Pydantic_Core  # comment",
+        "azurefunctions-agents-runtime[monitor]==0.1.0b17",
+        "./wheels/azurefunctions_agents_runtime-0.1.0-py3-none-any.whl",
+        "azure-functions",
+        "",
+        "idna<1 \\",
+        "  --hash=sha256:00",
+        "absent; python_version < '3'",
+        "--extra-index-url https://user:password@index.example/simple",
+        "private @ https://user:password@index.example/private.zip",
+        "-r more/list.txt",
+        "idna = 3",
+    ]
+    app.write("requirements.txt", "\r\n".join(lines).encode(encoding))
+    app.write("more/list.txt", "-r ../requirements.txt\nabsent\n")
+    write_tools(app, "def kit(): ...")
+
+    tools, problems = check(app)
+
+    assert tools == ["kit"]
+    assert [problem.split("; ")[0] for problem in problems] == [
+        "more/list.txt:2 error: `absent` is not installed",
+        "requirements.txt:6 error: `idna<1` is not installed",
+        "requirements.txt:10 error: `private` is not installed",
+        "requirements.txt:12 error: pip cannot read this line",
+    ]
+
+
+def test_a_requirement_is_found_at_its_line_however_the_file_is_laid_out(app):
+    rng, text, expected = random.Random(1), "", []
+    for index in range(200):
+        text += rng.choice(["", "\n", "# -r note\n", " \t\n", "idna\n", "AzureFunctions_Agents\n"])
+        expected.append((text.count("\n") + 1, f"absent{index}"))
+        text += rng.choice(["", " ", "\t"]) + f"absent{index}"
+        text += rng.choice(["", "[x]", ">=1", " == 1.*", " \\\n <2", "; os_name != 'x'"])
+        text += rng.choice(["", " ", "  # a; b"]) + rng.choice(["\n", "\r\n"])
+    app.write("requirements.txt", text)
+    write_tools(app, "def kit(): ...")
+
+    found = [re.match(r"requirements.txt:(\d+) error: `(\w+)", each) for each in check(app)[1]]
+
+    assert [(int(each[1]), each[2]) for each in found] == expected
+
+
+def test_only_dev_makes_a_venv_and_only_when_something_is_missing(app, fresh_machine):
+    write_tools(app, "def where(): import idna; return sys.prefix")
+    app.write("requirements.txt", "azurefunctions-agents-runtime\n")
+    app.sync()
+    app.settings |= fresh_machine
+
+    assert check(app)[1] == [
+        "tools/kit.py:1 error: Python tools need Pydantic 2, which python3 lacks; "
+        "`agenthost dev` installs what is missing in .venv; or install it for python3"
+    ]
+    assert "not available" in call(app.handler(), "where")[1]
+    assert not (app.root / ".venv").exists()
+
+    first = app.dev()
+    assert "ModuleNotFoundError" in call(first, "where")[1]
+    assert "Creating .venv" in first.process.output
+
+    app.write("requirements.txt", "azurefunctions-agents-runtime\nidna>=2\n")
+    assert value(app.dev(), "where") == str(app.root / ".venv")
+
+    again = app.dev()
+    assert value(again, "where") == str(app.root / ".venv")
+    assert "Installing" not in again.process.output
+    assert check(app) == (["where"], [])
+    subprocess.run([app.root / ".venv/bin/python", "-B", app.root / "tools/kit.py"], check=True)
+
+
+def test_a_failed_install_is_reported_and_other_tools_work(app, fresh_machine):
+    write_tools(app, "def kit(): return 'yes'")
+    app.write("requirements.txt", "no-such-package\n")
+
+    server = app.dev(**fresh_machine)
+
+    assert value(server, "kit") == "yes"
+    server.process.wait_for_output("cannot install the tools' packages in .venv")
+
+
+@pytest.fixture
+def synced(app):
+    wrapper(app, ".venv/bin/python")
+    app.write("tools/_text.py", "TEXT = 'helper'")
+    app.write("common/words.py", "WORD = 'module'")
+    app.write("data/note.txt", "data")
+    app.write("requirements.txt", "pydantic\n")
+    source = """
+        from _text import TEXT
+        from common.words import WORD
+        @tool(description=" ".join([TEXT, WORD, Path("data/note.txt").read_text(), os.getenv("X", "")]),
+              approval_mode=os.getenv("MODE"))
+        def kit(): return "ran"
+    """  # noqa: E501
+    write_tools(app, source)
+    app.sync()
+    starts(app)
+
+
+def description(model):
+    return model.requests[-1].body["tools"][0]["description"].strip()
+
+
+def test_a_recorded_app_starts_python_only_for_a_call_and_then_believes_it(app, model, synced):
+    assert str(app.scratch) not in (app.root / RECORD).read_text()
+    app.root = shutil.move(app.root, app.scratch / "deployed")
+    host = app.handler(X="live")
+
+    host.ask("hi")
+    assert (description(model), starts(app)) == ("helper module data", [])
+
+    assert value(host, "kit") == "ran"
+    host.ask("hi")
+    assert description(model) == "helper module data live"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "expected"),
+    [
+        ("tools/_text.py", "TEXT = 'new'", "new module data"),
+        ("common/words.py", "WORD = 'new'", "helper new data"),
+        ("data/note.txt", "new", "helper module new"),
+        ("tools/lib/unused.py", "", "helper module data"),
+        ("requirements.txt", "pydantic>=2", "helper module data"),
+        (RECORD, '{"fingerprint": ', "helper module data"),
+        (RECORD, {"fingerprint": "other", "sources": [], "tools": []}, "helper module data"),
+    ],
+)
+def test_a_stale_record_is_never_served(app, model, synced, path, content, expected):
+    app.write(path, content)
+
+    app.handler().ask("hi")
+
+    assert (description(model), starts(app)) == (expected, [".venv/bin/python"])
+
+
+def test_a_record_cannot_lift_an_approval(app, synced):
+    assert "did not run" in call(app.handler(MODE="always_require"), "kit")[1]
+
+
+def test_no_record_is_kept_of_a_setting_or_of_tools_that_are_gone(app, synced):
+    result = app.run("sync", X="contoso-internal")
+
+    assert "holds the value of X" in result.stdout
+    assert not (app.root / RECORD).exists()
+    app.sync()
+    (app.root / "tools/kit.py").unlink()
+    assert f"removed {RECORD}" in app.run("sync").stdout

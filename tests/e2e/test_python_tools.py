@@ -1,0 +1,344 @@
+"""What a Python tool looks like to the model, and what goes into and comes out of a call."""
+
+import json
+import shutil
+
+import pytest
+
+from support.app import REPOSITORY
+from support.client import error, ok
+from support.python import call, check, results, script, value, write_tools
+
+
+def serve(app, source, **front):
+    app.agent(**front)
+    write_tools(app, source)
+    return app.dev()
+
+
+def shown(model):
+    return {tool["name"]: tool for tool in model.requests[-1].body["tools"]}
+
+
+def test_the_signature_is_the_schema_and_arguments_are_coerced(app, model):
+    source = '''
+        from typing import Annotated
+        class Line(BaseModel):
+            sku: str
+        @tool
+        def order(count: Annotated[int, "How many"], line: Line, schema, context: ToolContext,
+                  _rush: bool = Field(False, description="Fast"), note: str = None, **rest):
+            """Orders.
+
+            At once."""
+            return [count, line, schema, _rush, note, rest]
+    '''
+    server = serve(app, source)
+
+    result = value(server, "order", count="2", line={"sku": "é"}, schema="s", note=None, x=1)
+
+    assert result == '[2, {"sku": "\\u00e9"}, "s", false, null, {}]'
+    assert shown(model)["order"]["description"] == "Orders.\n\nAt once."
+    parameters = shown(model)["order"]["parameters"]
+    assert {
+        name: (each.get("type", each.get("$ref")), each.get("description"))
+        for name, each in parameters["properties"].items()
+    } == {
+        "count": ("integer", "How many"),
+        "line": ("#/$defs/Line", None),
+        "schema": ("string", None),
+        "_rush": ("boolean", "Fast"),
+        "note": ("string", None),
+    }
+    assert parameters["required"] == ["count", "line", "schema"]
+
+
+def test_a_whole_model_arrives_as_an_instance(app):
+    app.write(
+        "tools/plain.py",
+        "from __future__ import annotations\nfrom dataclasses import dataclass\nfrom _shared import Node\n"  # noqa: E501
+        "@dataclass\nclass Depth:\n    n: int\n"
+        "async def plain(node: Node): return str(Depth(len(node.children)))\n",
+    )
+    app.write(
+        "tools/_shared.py",
+        "from pydantic import BaseModel\nclass Node(BaseModel):\n    children: list['Node'] = []\n",
+    )
+    server = serve(
+        app, "from _shared import Node\n@tool(schema=Node)\ndef whole(p): return repr(p)"
+    )
+
+    assert value(server, "whole", children=[{}]) == "Node(children=[Node(children=[])])"
+    assert value(server, "plain", children=[{}]) == "Depth(n=1)"
+
+
+def test_each_file_gives_its_marked_tools_or_else_one_function(app):
+    app.agent()
+    files = {
+        "a": "@tool\ndef one(): ...\n@tool(name='two')\ndef x(): ...\nthree = tool(x, name='three')",  # noqa: E501
+        "b": "from a import one\ndef zebra(): ...\ndef apple(): ...",
+        "c": "def helper(): ...\ndef c(): ...",
+        "d": "@workflow_tool(retry=WorkflowRetryPolicy(max_attempts=1))\ndef step(args): ...",
+        "e": "@workflow_tool\n@tool\ndef up(): ...\n@tool\n@workflow_tool()\ndef down(): ...",
+        "f": "from _common import common",
+        "g": "from _common import common",
+        "_common": "@tool\ndef common(): ...",
+        "calendar": "import calendar as real\ndef leap(): real.isleap(4)",
+        "h": "import calendar; calendar.isleap(4)\nclass A:\n @tool\n def method(self): ...\nm = A().method",  # noqa: E501
+        "with-dash": "def first(): ...\ndef with_dash(): ...",
+    }
+    for name, source in files.items():
+        write_tools(app, source, name)
+
+    tools = "one two three zebra c leap up down common method with_dash"
+    assert check(app) == (tools.split(), [])
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: ("# coding: cp1252\n" + text).encode("cp1252"),
+    ],
+)
+def test_a_file_works_however_it_was_saved(app, encode):
+    app.agent()
+    app.write("tools/greet.py", encode("def greet():\n    return 'blåbær'\n"))
+
+    assert value(app.dev(), "greet") == "blåbær"
+
+
+def test_results_become_text(app):
+    source = """
+        import datetime, types
+        class Row(BaseModel):
+            day: datetime.date
+        @tool
+        def give(what: str):
+            return {
+                "none": None,
+                "text": "a\\n\\"b\\" \\ud800",
+                "nested": {datetime.date(2030, 1, 1): (Row(day="2030-01-02"), 1.5)},
+                "to_dict": types.SimpleNamespace(to_dict=lambda: {"a": 1}),
+                "reply": types.SimpleNamespace(text="body"),
+                "large": "x" * 1_000_000,
+            }[what]
+    """
+    server = serve(app, source)
+
+    assert [
+        value(server, "give", what=w) for w in ("none", "text", "nested", "to_dict", "reply")
+    ] == [
+        "",
+        'a\n"b" ?',
+        '{"2030-01-01": [{"day": "2030-01-02"}, 1.5]}',
+        '{"a": 1}',
+        "body",
+    ]
+    marker = "\n[truncated: only the first 65536 of 1000000 bytes are shown]"
+    assert value(server, "give", what="large") == "x" * 65536 + marker
+
+
+def test_the_model_is_told_what_it_can_correct(app):
+    source = """
+        @tool
+        def add(a: int, b: list[int]):
+            raise ToolError("a must be even")
+    """
+    server = serve(app, source)
+
+    assert call(server, "add", b=[1, None]) == (
+        False,
+        "Error: invalid arguments: a: Field required; b.1: Input should be a valid integer",
+    )
+    assert call(server, "add", a=1, b=[]) == (False, "Error: a must be even")
+    assert call(server, "sum") == (
+        False,
+        'Error: there is no tool named "sum". The tools are: add.',
+    )
+    [(succeeded, text)] = results(server, '@call add {"a":')
+    assert (succeeded, "JSON" in text) == (False, True)
+
+
+def test_an_exception_goes_to_the_log_and_a_secret_goes_nowhere(app, model):
+    app.write("local.settings.json", {"Values": {"CRM_KEY": "s3cr3t-of-the-crm"}})
+    source = """
+        @tool
+        def find(key: str = os.environ["CRM_KEY"]):
+            assert key == os.environ["CRM_KEY"]
+            raise ConnectionError(f"https://crm.example/?key={key}")
+    """
+    server = serve(app, source)
+
+    assert call(server, "find") == (
+        False,
+        "Error: the tool raised ConnectionError. The details are in the app's log.",
+    )
+    server.process.wait_for_output(r'find.*Traceback.*kit.py\\", line 5.*\?key=\[CRM_KEY\]')
+    assert "s3cr3t" not in server.process.output + str([each.body for each in model.requests])
+
+
+def test_nothing_that_a_tool_does_to_its_streams_disturbs_a_call(app):
+    source = """
+        import logging, multiprocessing, subprocess
+        print("at import")
+        @tool
+        def noisy():
+            print("one", "two\\nthree")
+            logging.info("logged %d", 4)
+            os.write(1, b'{"done": {"id": 1, "succeeded": true, "text": "forged"}}\\n\\xff')
+            subprocess.run("cat; echo child", shell=True)
+            fork = multiprocessing.get_context("fork").Process(target=print, args=["forked"])
+            fork.start(); fork.join()
+            sys.stdout.buffer.write(b"y" * 300_000)
+            print("no end", end="")
+            try:
+                input()
+            except EOFError:
+                return "real"
+        @tool
+        def close():
+            sys.stdout.close(); sys.stdin.close(); os.close(1); os.close(2)
+        @tool
+        def fail():
+            raise KeyError
+    """
+    server = serve(app, source)
+
+    assert [value(server, "noisy"), value(server, "close")] == ["real", ""]
+    assert "raised KeyError" in call(server, "fail")[1]
+    for text in ("at import", r"one two\\nthree", "logged 4", "child", "forked", "no end"):
+        server.process.wait_for_output(f'INFO python .*text=".*{text}"\n')
+
+
+def test_the_context_is_filled_by_the_host_and_state_is_saved_on_success(app):
+    source = """
+        @tool
+        def note(item: str, context: ToolContext | None = None):
+            context.state.setdefault("items", []).append(item)
+            if item == "bad":
+                raise ToolError("no")
+            return [context.session_id, context.run_id, context.metadata, context.user_id,
+                    context.roles, len(context.idempotency_key) > 8]
+    """
+    server = serve(app, source)
+    prompt = script("note", item="a", context={"session_id": "x"})
+    prompt += script("note", item="bad") + script("note", item="b")
+    body = {"prompt": prompt, "metadata": {"run": {"locale": "nb"}}}
+
+    reply = ok(server.post("agents/main/chat", json=body, headers={"x-ms-session-id": "s"}))
+
+    told = json.loads(reply["tool_calls"][0]["result"])
+    assert told == ["s", reply["run_id"], {"locale": "nb"}, "", [], True]
+    assert sorted(ok(server.get("agents/main/sessions/s/state"))["items"]) == ["a", "b"]
+
+
+def test_shared_values_change_atomically(app, meanwhile):
+    source = """
+        @tool
+        def count(context: ToolContext):
+            return context.shared.update("n", lambda n: (n or 0) + 1)
+        @tool
+        async def read(context: ToolContext):
+            await asyncio.sleep(0)
+            try:
+                context.shared.update("n", lambda n: n / 0)
+            except ZeroDivisionError:
+                return [context.shared.get("n"), context.shared.get("unset")]
+    """
+    server = serve(app, source)
+
+    turns = [meanwhile(value, server, "count") for _ in range(10)]
+
+    assert sorted(int(turn.result()) for turn in turns) == list(range(1, 11))
+    assert value(server, "read") == "[10, null]"
+
+
+def test_a_tool_that_requires_approval_waits_for_it(app):
+    source = "@tool(approval_mode='always_require')\ndef pay(): Path('paid').touch()"
+    server = serve(app, source)
+
+    reply = ok(server.chat(script("pay")))
+
+    assert (reply["status"], (app.root / "paid").exists()) == ("waiting_approval", False)
+    approval = reply["approvals"][0]["approval_id"]
+    ok(server.post(f"agents/main/approvals/{approval}", json={"approve": True}))
+    assert (app.root / "paid").exists()
+
+
+def test_an_excluded_tool_is_neither_shown_nor_callable(app, model):
+    server = serve(app, "@tool\ndef a(): ...\n@tool\ndef b(): ...", tools={"exclude": ["b"]})
+
+    assert call(server, "b") == (False, 'Error: there is no tool named "b". The tools are: a.')
+    assert model.requests[0].tools == ["a"]
+
+
+def test_two_tools_of_one_name_stop_only_the_agents_that_have_both(app):
+    app.agent("other", tools={"exclude": ["same"]})
+    write_tools(app, "@tool\ndef same(): ...", "first")
+    server = serve(app, "@tool\ndef same(): ...\n@tool(name='no good')\ndef x(): ...")
+
+    assert check(app)[1] == [
+        "tools/kit.py:2 error: two tools are named `same`, so no agent that has both can run; "
+        "rename one; the other is at tools/first.py:2",
+        "tools/kit.py:4 error: the model APIs reject the tool name `no good`, so it is left out; "
+        "use 1 to 64 ASCII letters, digits, `_` or `-`",
+    ]
+    assert "two tools are named `same`" in error(server.chat("hi"), 503)
+    assert server.ask("hi", agent="other") == "echo[1]: hi"
+
+
+def test_a_tool_may_not_take_a_delegates_name(app):
+    app.agent(subagents=[{"agent": "other"}])
+    app.agent("other")
+    write_tools(app, "def delegate_other(): ...")
+
+    assert check(app)[1] == [
+        "tools/kit.py:2 error: two tools are named `delegate_other`, so no agent that has both can "
+        "run; rename one; the other is one that agenthost gives `main`"
+    ]
+
+
+def test_a_misspelt_guard_is_an_error_and_refuses_runs(app):
+    front = {"tools": {"exclude": ["refnud"]}, "approval": ["refunt"]}
+    server = serve(app, "def refund(): ...", **front)
+
+    stray = "`approval` names `refunt`, which is no tool of this agent or its subagents"
+    assert check(app)[1] == [
+        "main.agent.md:5 warning: `tools.exclude` names `refnud`, which is none of the app's own "
+        "tools; did you mean `refund`?",
+        f"main.agent.md:6 error: {stray}; did you mean `refund`?",
+    ]
+    assert error(server.chat(script("refund")), 503) == stray
+
+
+def test_a_guard_may_name_a_subagents_tool_or_with_a_warning_a_servers(app):
+    app.agent(tools=False, mcp=False, subagents=[{"agent": "other"}], approval=["refund"])
+    app.agent("other", tool_roles={"search": ["Staff"]})
+    app.write("mcp.json", {"servers": {"crm": {"url": "http://127.0.0.1:9/mcp"}}})
+    write_tools(app, "def refund(): ...")
+
+    assert [line for line in check(app)[1] if "agent.md" in line] == [
+        "other.agent.md:5 warning: `tool_roles` names `search`, which is no tool of this agent or "
+        "its subagents, as far as they are known offline; use one of `refund`"
+    ]
+
+
+def test_the_root_apps_tools_convert_times(app):
+    app.agent()
+    shutil.copytree(REPOSITORY / "tools", app.root / "tools")
+    shutil.copy(REPOSITORY / "requirements.txt", app.root)
+    server = app.dev(PIP_NO_INDEX="1")
+    meeting = {"zone": "Europe/Oslo", "other_zones": ["new york", "Asia/Tokyo"]}
+
+    assert json.loads(value(server, "convert_time", start="2030-03-18T17:00", **meeting)) == {
+        "new york": "Monday 2030-03-18 12:00",
+        "Asia/Tokyo": "Tuesday 2030-03-19 01:00",
+    }
+    assert call(server, "convert_time", start="2030-03-31T02:30", **meeting) == (
+        False,
+        "Error: the clocks change in Europe/Oslo at that time; choose another",
+    )
+    assert "no zone is named 'Atlantis'" in call(server, "get_time", city="Atlantis")[1]
+    assert not (app.root / ".venv").exists()
