@@ -21,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 CACHE = ROOT / ".real-model"
 PROMPTS = ["Hello! My name is Ada and I live in Oslo.", "What is my name?"]
+TOOL_PROMPT = "What time is it in Tokyo?"
 
 Json = dict[str, Any]
 
@@ -127,6 +128,20 @@ def converse(settings: dict[str, str]) -> None:
                     print(f"agent: {answer}\n       ({end['status']}, {usage})")
                     if not answer.strip() or end["status"] != "completed":
                         sys.exit("The agent gave no complete answer.")
+            print(f"\n== {api}, a Python tool")
+            use_tool(agent)
+
+
+def use_tool(agent: str) -> None:
+    """The model cannot know the time, so an answer that holds it came from the tool."""
+    print(f"user:  {TOOL_PROMPT}", flush=True)
+    answer, reply = chat(agent, uuid.uuid4().hex, TOOL_PROMPT)
+    for call in reply["tool_calls"]:
+        print(f"tool:  {call['tool_name']} {call['arguments']} -> {call['result']}")
+    print(f"agent: {answer}")
+    times = [re.match(r"\d\d:\d\d", call["result"]) for call in reply["tool_calls"]]
+    if not any(found and found.group() in answer for found in times):
+        sys.exit("The agent did not answer from the tool's result.")
 
 
 def main() -> None:
