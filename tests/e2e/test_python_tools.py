@@ -53,6 +53,17 @@ def test_the_signature_is_the_schema_and_arguments_are_coerced(app, model):
     assert parameters["required"] == ["count", "line", "schema"]
 
 
+def test_a_schema_that_the_model_apis_would_refuse_is_rewritten(app, model):
+    source = "@tool(description='word ' * 300)\ndef near(point: tuple[int, int]): return point"
+
+    assert value(serve(app, source), "near", point=[1, 2]) == "[1, 2]"
+
+    near = shown(model)["near"]
+    assert len(near["description"]) <= 1024
+    assert f"{near['description']} {near['parameters']['description']}".split() == ["word"] * 300
+    assert "items" in near["parameters"]["properties"]["point"]
+
+
 def test_a_whole_model_arrives_as_an_instance(app):
     app.write(
         "tools/plain.py",

@@ -14,6 +14,7 @@ use super::requests::serve;
 use super::worker::{Call, Worker};
 use crate::app::Place;
 use crate::session::ToolResult;
+use crate::tools::schema::tool_spec;
 use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted, succeeded};
 
 /// A worker that cannot start a call for this long is blocked by another one.
@@ -49,14 +50,15 @@ impl PythonTool {
             takes_context,
             at,
         } = described.clone();
+        let accepted = tool_spec(&name, &description, &parameters);
+        // Not renamed: instructions and guards quote the name, and `check` reports a bad one.
         let spec = ToolSpec {
             name,
-            description,
-            parameters,
+            source_name: None,
             idempotent,
             needs_approval,
             takes_context,
-            source_name: None,
+            ..accepted
         };
         Self { spec, place: at.place(), python }
     }

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use crate::app::wording::{quoted, suggest};
 use crate::app::{Agent, Place, Problem, read_text};
+use crate::tools::schema::tool_name;
 
 /// The name of a tool that the app's author wrote, and where; a Rust tool has no place.
 pub type Authored = (String, Option<Place>);
 
 pub fn is_accepted(name: &str) -> bool {
-    (1..=64).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    tool_name(name) == name
 }
 
 pub fn rejected((name, place): &Authored) -> Option<Problem> {
