@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("support")
 from support.app import BINARY, App  # noqa: E402
 from support.azurite import Azurite, BlobProxy  # noqa: E402
 from support.identity import ManagedIdentity  # noqa: E402
+from support.mailer import Mailer  # noqa: E402
 from support.model import Model  # noqa: E402
 from support.stores import Blobs, Files  # noqa: E402
 
@@ -88,6 +89,25 @@ def identity(bare_app):
     with ManagedIdentity() as identity:
         bare_app.settings |= identity.settings
         yield identity
+
+
+@pytest.fixture
+def mailer(bare_app):
+    """Gives the app the Python tool `send_mail`. List it before `server`."""
+    mailer = Mailer(bare_app)
+    yield mailer
+    mailer.release()
+
+
+@pytest.fixture
+def pair(store, app):
+    """`pair(**front)` writes the agent `main` and starts two handlers, on each store."""
+
+    def start(**front):
+        app.agent(**front)
+        return app.handler(), app.handler()
+
+    return start
 
 
 @pytest.fixture

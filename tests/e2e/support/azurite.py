@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.loopback import LoopbackServer, Reply, Request
+from support.model import Gate
 from support.process import Process
 
 PROGRAM = Path(__file__).resolve().parents[2] / "node_modules/.bin/azurite"
@@ -80,10 +81,15 @@ class BlobProxy(LoopbackServer):
         self.down = False
         self.replies_to_lose = 0
         self._azurite = azurite
+        self._gates: dict[bytes, Gate] = {}
 
     @property
     def connection_string(self) -> str:
         return self._azurite.connection_string(f"{self.url}/{ACCOUNT}")
+
+    def hold_reply_to(self, content: bytes) -> Gate:
+        """Where the reply to a write of `content` waits, after Azurite has carried it out."""
+        return self._gates.setdefault(content, Gate())
 
     def answer(self, request: Request) -> Reply:
         self.calls.append(request)
@@ -93,6 +99,9 @@ class BlobProxy(LoopbackServer):
             link.request(request.method, request.target, request.content, request.headers)
             reply = link.getresponse()
             body = reply.read()
+        for content, gate in list(self._gates.items()):
+            if content in request.content:
+                gate.pass_through()
         if self.replies_to_lose and request.query.get("comp") == "appendblock":
             self.replies_to_lose -= 1
             raise ConnectionAbortedError

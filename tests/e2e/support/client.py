@@ -1,7 +1,9 @@
 """A caller of a running app."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from typing import Any
 
 import httpx2
@@ -36,6 +38,13 @@ class Server(httpx2.Client):
         ) as reply:
             yield read_events(reply)
 
+    @contextmanager
+    def sent_and_abandoned(self, path: str, body: Any, session: str = "") -> Iterator[None]:
+        """Posts `body`. Leaving the block hangs up, with the reply unread."""
+        with closing(HTTPConnection(self.base_url.netloc.decode())) as link:
+            link.request("POST", f"/{path}", json.dumps(body), {"x-ms-session-id": session})
+            yield
+
     def chatstream(self, prompt: str, **options: Any) -> list[Event]:
         with self.open_stream(prompt, **options) as events:
             return list(events)
@@ -44,6 +53,20 @@ class Server(httpx2.Client):
         """(role, text) of each message."""
         messages = ok(self.get(**route("history", session=session, **options)))["messages"]
         return [(message["role"], message["text"]) for message in messages]
+
+    @contextmanager
+    def open_events(
+        self, session: str, after: str | None = None, agent: str = "main"
+    ) -> Iterator[Iterator[Event]]:
+        """The session's events after the one with that id, as they arrive."""
+        headers = {} if after is None else {"last-event-id": after}
+        url = f"agents/{agent}/sessions/{session}/events"
+        with self.stream("GET", url, headers=headers) as reply:
+            yield read_events(reply)
+
+    def events(self, session: str, **options: Any) -> list[Event]:
+        with self.open_events(session, **options) as events:
+            return list(events)
 
 
 def route(
@@ -71,6 +94,13 @@ def error(response: httpx2.Response, status: int) -> str:
     assert body["error"].strip()
     assert body["code"].isidentifier()
     return body["error"]
+
+
+def refusal(response: httpx2.Response) -> tuple[int, str]:
+    """The status and `code` of a reply that must be an error."""
+    assert response.is_error, response.text
+    error(response, response.status_code)
+    return response.status_code, response.json()["code"]
 
 
 def echoed(*prompts: str) -> list[tuple[str, str]]:

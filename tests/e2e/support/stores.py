@@ -1,5 +1,7 @@
 """An app's session logs, seen from outside. A log's name is `<slug>/<owner>/<id>.jsonl`."""
 
+import os
+
 from support.app import App
 from support.azurite import Azurite
 
@@ -8,7 +10,13 @@ CONTAINER = "azure-functions-agents"
 
 class Files:
     def __init__(self, app: App) -> None:
-        self._folder = app.root / ".agenthost/sessions" / app.name
+        self._root = app.root / ".agenthost"
+        self._folder = self._root / "sessions" / app.name
+
+    def everything(self) -> list[str]:
+        """The names of all that the app has stored, markers included."""
+        files = [file for file in self._root.glob("*/**/*") if file.is_file()]
+        return sorted(file.relative_to(self._root).as_posix() for file in files)
 
     def logs(self) -> dict[str, bytes]:
         files = self._folder.rglob("*.jsonl")
@@ -17,6 +25,11 @@ class Files:
     def append(self, name: str, content: bytes) -> None:
         with (self._folder / name).open("ab") as file:
             file.write(content)
+
+    def skip_the_wait(self) -> None:
+        """As if every claim had been silent for a minute more."""
+        for log in self._folder.rglob("*.jsonl"):
+            os.utime(log, (log.stat().st_mtime - 60,) * 2)
 
     def delete(self, name: str) -> None:
         (self._folder / name).unlink()
@@ -27,7 +40,11 @@ class Blobs:
 
     def __init__(self, app: App, azurite: Azurite) -> None:
         self._container = azurite.blobs.get_container_client(CONTAINER)
-        self._prefix = f"sessions/{app.name}/"
+        self._app, self._prefix = app.name, f"sessions/{app.name}/"
+
+    def everything(self) -> list[str]:
+        names = self._container.list_blob_names() if self._container.exists() else []
+        return sorted(name for name in names if name.split("/")[1] == self._app)
 
     def logs(self) -> dict[str, bytes]:
         if not self._container.exists():

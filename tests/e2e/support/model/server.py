@@ -64,6 +64,7 @@ class Model(LoopbackServer):
 
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
+        self.window: int | None = None  # Like `@window`, for every request.
         self._gates: dict[str, Gate] = {}
         self._attempts: Counter[tuple[str, int]] = Counter()
         self._throttled_since: dict[str, float] = {}
@@ -116,7 +117,8 @@ class Model(LoopbackServer):
         return Reply(200, self._send(events, step, "cut" in faults), {"content-type": kind})
 
     def _refuse(self, sent: ModelRequest, step: Step, faults: set[str]) -> None:
-        if (window := step.numbers("window")) and len(json.dumps(sent.items)) > window[0]:
+        window = next(iter(step.numbers("window")), self.window)
+        if window and len(json.dumps(sent.items)) > window:
             message = "Your input exceeds the context window of this model."
             raise ApiError(400, message, "context_length_exceeded")
         if seconds := step.numbers("throttle"):
