@@ -16,11 +16,17 @@ const MAX_REASON_CHARS: usize = 2000;
 pub(super) async fn decide(incoming: &Incoming<'_>, id: &str) -> Result<Response, RunError> {
     let (caller, decision) = (&incoming.caller, decision(incoming)?);
     let (approve, by) = (decision.approve, decision.by.clone());
-    let may_decide = |name: &SessionName, run: &Run, approval: &Approval| {
-        may_decide(caller, name, run, approval)
-    };
+    let (runtime, agent) = (incoming.runtime.clone(), incoming.agent.clone());
+    let (approver, id) = (caller.clone(), id.to_owned());
+    // On a task of its own: a hang-up must not come between the decision and the run.
+    let deciding = tokio::spawn(async move {
+        let may_decide = |name: &SessionName, run: &Run, approval: &Approval| {
+            may_decide(&approver, name, run, approval)
+        };
+        runtime.decide(&agent, &id, decision, may_decide).await
+    });
     let (name, finished) =
-        incoming.runtime.decide(incoming.agent, id, decision, may_decide).await?;
+        deciding.await.map_err(|_| Code::Internal.because("the decision crashed"))??;
     let mut reply = if caller.is_ops || caller.owner == name.owner {
         chat_reply(&name.id, &finished?.run)
     } else {
