@@ -1,0 +1,74 @@
+//! Tools that a workflow's plan may call. Each runs at least once, and returns data.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::ToolContext;
+use crate::app::plan::Policy;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkflowToolSpec {
+    pub name: String,
+    pub description: String,
+    /// It wins over the plan's.
+    pub policy: Policy,
+    pub takes_context: bool,
+}
+
+/// Where in a workflow a call stands.
+#[derive(Clone, Debug, Serialize)]
+pub struct TaskContext {
+    pub workflow_id: String,
+    pub task_id: String,
+    /// `task_id`, or `task_id[n]` for an element of a `for_each`.
+    pub node_instance_id: String,
+    pub max_attempts: u32,
+    /// The same for every attempt.
+    pub idempotency_key: String,
+}
+
+/// Stored in a workflow's log, and shown to its owner and to the model: no secret, no traceback.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskFailure {
+    pub kind: FailureKind,
+    pub code: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The only kind that a retry policy tries again.
+    HandlerTransient,
+    HandlerTerminal,
+    ExecutionUnknown,
+    /// This and the next fail the workflow even under `continue_on_error`.
+    HandlerContract,
+    Authorization,
+}
+
+impl FailureKind {
+    pub fn because(self, code: &str, message: impl Into<String>) -> TaskFailure {
+        TaskFailure { kind: self, code: code.to_owned(), message: message.into() }
+    }
+}
+
+impl TaskFailure {
+    /// For an error that the tool did not classify.
+    pub fn unknown(message: impl Into<String>) -> Self {
+        FailureKind::ExecutionUnknown.because("workflow_task_execution_unknown", message)
+    }
+
+    pub fn contract(message: impl Into<String>) -> Self {
+        FailureKind::HandlerContract.because("workflow_task_handler_contract", message)
+    }
+}
+
+#[async_trait]
+pub trait WorkflowTool: Send + Sync {
+    fn spec(&self) -> &WorkflowToolSpec;
+
+    /// The future is dropped at the attempt's timeout.
+    async fn call(&self, args: Map<String, Value>, context: ToolContext, task: TaskContext) -> Result<Value, TaskFailure>;
+}

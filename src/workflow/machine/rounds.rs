@@ -1,0 +1,182 @@
+//! The life of one job: its condition, its attempts, its repeats and its undoing.
+
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde_json::{Value, json};
+
+use super::job::{Call, Job, Stage, Waking};
+use super::values::Values;
+use super::{Failure, Machine, Phase};
+use crate::app::plan::{Policy, Step, ToolStep};
+use crate::session::Usage;
+use crate::tools::{FailureKind, TaskFailure};
+use crate::workflow::record::Outcome;
+
+impl Machine {
+    pub(super) fn begin(&mut self, position: usize) {
+        let job = &self.jobs[position];
+        if job.is_over() {
+            return;
+        }
+        let when = self.start.plan.tasks[job.task].when.as_ref();
+        match when.map_or(Ok(true), |when| Values { machine: self, job, own: None }.holds(when)) {
+            Ok(true) => self.begin_round(position),
+            Ok(false) => self.jobs[position].stage = Stage::Skipped,
+            Err(failure) => self.fail_job(position, failure),
+        }
+    }
+
+    pub(super) fn begin_undo(&mut self, done: usize) {
+        let done = &self.jobs[done];
+        let Stage::Done(result) = &done.stage else { return };
+        let undo = Job::new(format!("{}.undo", done.name), done.task, done.element.clone());
+        self.jobs.push(Job { undoes: Some(result.clone()), ..undo });
+        self.begin_round(self.jobs.len() - 1);
+    }
+
+    fn begin_round(&mut self, position: usize) {
+        match self.opening(&self.jobs[position]) {
+            Ok((stage, call, policy)) => {
+                let job = &mut self.jobs[position];
+                (job.stage, job.call, job.policy, job.failures) = (stage, call, policy, 0);
+                self.take_event(position);
+            }
+            Err(failure) => self.fail_job(position, failure),
+        }
+    }
+
+    fn opening(&self, job: &Job) -> Result<(Stage, Option<Call>, Policy), Failure> {
+        let (task, values) = (&self.start.plan.tasks[job.task], Values { machine: self, job, own: job.undoes.as_ref() });
+        let tool = |ToolStep { tool, args, policy, approvers }: &ToolStep| {
+            let args = values.expand(&args.clone().into())?.as_object_mut().map(std::mem::take).unwrap_or_default();
+            let stage = approvers.clone().map_or(Stage::Ready, |roles| Stage::Gated { roles });
+            Ok((stage, Some(Call::Tool { name: tool.clone(), args }), *policy))
+        };
+        if let Some(undo) = task.undo.as_ref().filter(|_| job.undoes.is_some()) {
+            return tool(undo);
+        }
+        let stage = match &task.step {
+            Step::Tool(step) => return tool(step),
+            Step::SubAgent { agent, task, session, policy } => {
+                let session = session.as_deref().map(|key| values.text(key)).transpose()?;
+                let call = Call::Agent { slug: agent.clone(), task: values.text(task)?, session };
+                return Ok((Stage::Ready, Some(call), *policy));
+            }
+            Step::WaitFor(time) => Stage::Sleeping { until: self.after(*time), then: Waking::Finish },
+            Step::WaitUntil(until) => Stage::Sleeping { until: *until, then: Waking::Finish },
+            Step::Approval { timeout, .. } => Stage::AwaitsEvent { deadline: timeout.map(|time| self.after(time)) },
+        };
+        Ok((stage, None, Policy::default()))
+    }
+
+    pub(super) fn wake(&mut self, position: usize) {
+        let job = &mut self.jobs[position];
+        match job.stage {
+            Stage::Sleeping { then: Waking::Retry, .. } => job.stage = Stage::Ready,
+            Stage::Sleeping { then: Waking::Repeat, .. } => {
+                job.earlier_usage += std::mem::take(&mut job.round_usage);
+                job.round += 1;
+                self.begin_round(position);
+            }
+            Stage::Sleeping { then: Waking::Finish, until } => {
+                self.succeed(position, json!({"waited_until": until.to_rfc3339_opts(SecondsFormat::Millis, false)}));
+            }
+            Stage::AwaitsEvent { .. } => match self.start.plan.tasks[job.task].step {
+                Step::Approval { continue_on_timeout: true, .. } => self.succeed(position, json!({"timed_out": true})),
+                _ => self.give_up(position, FailureKind::HandlerTerminal.because("workflow_approval_timeout", "nobody answered in time")),
+            },
+            _ => {}
+        }
+    }
+
+    pub(super) fn receive(&mut self, to: &str, body: Value) {
+        let gated = self.jobs.iter().position(|job| matches!(job.stage, Stage::Gated { .. }) && job.gate_event() == to);
+        match (gated, self.positions.get(to).copied()) {
+            (Some(job), _) if body["approve"] == true => self.jobs[job].stage = Stage::Ready,
+            (Some(job), _) => {
+                let message = format!("the call was refused. Reason: {}", body["reason"].as_str().unwrap_or("none given"));
+                self.give_up(job, FailureKind::HandlerTerminal.because("workflow_task_refused", message));
+            }
+            (None, Some(task)) => {
+                self.inbox.entry(task).or_insert(body);
+                if let Some(job) = self.jobs.iter().position(|job| job.task == task) {
+                    self.take_event(job);
+                }
+            }
+            (None, None) => {}
+        }
+    }
+
+    fn take_event(&mut self, position: usize) {
+        let job = &self.jobs[position];
+        if matches!(job.stage, Stage::AwaitsEvent { .. })
+            && let Some(body) = self.inbox.remove(&job.task)
+        {
+            self.succeed(position, body);
+        }
+    }
+
+    pub(super) fn finish_attempt(&mut self, position: usize, outcome: Outcome, usage: Usage) {
+        let job = &mut self.jobs[position];
+        job.round_usage = usage;
+        let goes_on = self.phase == Phase::Running || job.undoes.is_some();
+        match outcome {
+            Outcome::Done(result) => self.succeed(position, result),
+            _ if !goes_on => job.stage = Stage::Dropped,
+            Outcome::Parked(approvals) => job.stage = Stage::Parked(approvals),
+            Outcome::Failed(failure) => {
+                job.failures += 1;
+                match job.policy.delay(job.failures).filter(|_| failure.kind == FailureKind::HandlerTransient) {
+                    Some(delay) => self.jobs[position].stage = Stage::Sleeping { until: self.after(delay), then: Waking::Retry },
+                    None => self.give_up(position, failure),
+                }
+            }
+        }
+    }
+
+    fn succeed(&mut self, position: usize, result: Value) {
+        let (start, job) = (self.start.clone(), &self.jobs[position]);
+        let task = &start.plan.tasks[job.task];
+        let repeat = task.repeat.as_ref().filter(|_| job.undoes.is_none() && self.phase == Phase::Running);
+        if let Some(repeat) = repeat {
+            match (Values { machine: self, job, own: Some(&result) }).holds(&repeat.until) {
+                Ok(true) => {}
+                Ok(false) if job.round + 1 < repeat.max => {
+                    self.jobs[position].stage = Stage::Sleeping { until: self.after(repeat.every), then: Waking::Repeat };
+                    return;
+                }
+                Ok(false) => {
+                    let message = format!("its condition did not hold after {} rounds", repeat.max);
+                    return self.give_up(position, FailureKind::HandlerTerminal.because("workflow_repeat_exhausted", message));
+                }
+                Err(failure) => return self.fail_job(position, failure),
+            }
+        }
+        if task.undo.is_some() && job.undoes.is_none() {
+            self.to_undo.push(position);
+        }
+        self.jobs[position].stage = Stage::Done(result);
+    }
+
+    fn give_up(&mut self, position: usize, TaskFailure { kind, code, message }: TaskFailure) {
+        let job = &mut self.jobs[position];
+        let is_bearable = !matches!(kind, FailureKind::HandlerContract | FailureKind::Authorization);
+        if is_bearable && job.undoes.is_none() && self.start.plan.tasks[job.task].continue_on_error {
+            job.stage = Stage::Done(json!({"failed": true, "error_code": code, "error": message, "kind": kind}));
+        } else {
+            let job = job.name.clone();
+            self.fail_job(position, Failure { job, code, message, reference: None, is_of_plan: false });
+        }
+    }
+
+    /// An undo that fails is reported, and the others still run.
+    fn fail_job(&mut self, position: usize, failure: Failure) {
+        self.jobs[position].stage = Stage::Failed;
+        if self.jobs[position].undoes.is_some() { self.undo_failures.push(failure) } else { self.fail(failure) }
+    }
+
+    fn after(&self, time: Duration) -> DateTime<Utc> {
+        self.now + time
+    }
+}
