@@ -4,9 +4,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::id::WorkflowId;
+use super::machine::Machine;
 use crate::app::plan::Plan;
 use crate::session::metadata::Pairs;
-use crate::session::{SessionName, Usage, User};
+use crate::session::{Fold, SessionName, Usage, User};
 use crate::tools::TaskFailure;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,4 +60,27 @@ pub enum Outcome {
     Failed(TaskFailure),
     /// The task's agent waits for these approvals, as a chat reply lists them.
     Parked(Vec<Value>),
+}
+
+/// A workflow's log, folded. There is no machine while there is no log.
+#[derive(Debug, Default)]
+pub struct Record {
+    pub machine: Option<Machine>,
+    pub events: u64,
+}
+
+impl Fold for Record {
+    type Name = WorkflowId;
+    type Event = Event;
+    const FORMAT: &str = "agenthost_workflow";
+
+    fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
+        self.events += 1;
+        match (&mut self.machine, event) {
+            (Some(machine), event) => machine.step(event, at),
+            (None, Event::Started { start }) => self.machine = Some(Machine::new(*start, at)),
+            (None, _) => return None,
+        }
+        Some(())
+    }
 }
