@@ -31,6 +31,7 @@ mod session;
 mod settings;
 mod store;
 mod tools;
+mod workflow;
 
 pub use cli::Cli;
 pub use tools::{RustTool, Shared, ToolContext, ToolError};

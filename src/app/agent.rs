@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::plan::{Flaw, Plan};
+use super::syntax::Node;
 use super::{Auth, McpServer, Place, Sandbox, Skill, Trigger, WebRequest};
 
 #[derive(Clone, Debug, Default)]
@@ -47,10 +49,7 @@ pub struct Agent {
     pub background: bool,
     pub workflows: Option<Workflows>,
     pub team: Option<Team>,
-    pub plan: Option<Vec<Value>>,
-    /// A key that guards tools or decides how the agent runs, and that this release cannot honour.
-    /// Running without it would be unsafe or wrong, so every run is refused.
-    pub unsupported: Option<&'static str>,
+    pub plan: Option<WrittenPlan>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,5 +150,33 @@ pub enum TeamPattern {
 impl Subagent {
     pub fn tool_name(&self) -> String {
         format!("delegate_{}", self.slug)
+    }
+}
+
+impl Agent {
+    pub fn uses_workflows(&self) -> bool {
+        self.workflows.is_some() || self.plan.is_some()
+    }
+}
+
+impl Team {
+    /// Unless it is set: one speech each where members speak in turn, and otherwise ten.
+    pub fn max_rounds(&self) -> usize {
+        let in_turn = self.pattern == TeamPattern::GroupChat && !self.moderated;
+        self.max_rounds.unwrap_or(if in_turn { self.members.len() } else { 10 })
+    }
+}
+
+/// A plan, and where in its agent's file each part of it stands.
+#[derive(Clone, Debug)]
+pub struct WrittenPlan {
+    pub plan: Plan,
+    pub(super) place: Place,
+    pub(super) tree: Node,
+}
+
+impl WrittenPlan {
+    pub fn place_of(&self, flaw: &Flaw) -> Place {
+        Place { line: self.tree.nearest(&flaw.path).line, ..self.place.clone() }
     }
 }

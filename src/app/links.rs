@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Problem;
 use super::read::agent::Draft;
 use super::wording::{quoted, suggest};
+use super::{Agent, Problem};
 
 /// Marks as broken each agent whose slug is not its own, or that needs one that cannot run.
 pub fn check(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
@@ -39,6 +39,14 @@ fn check_references(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
         for reference in &draft.references {
             if let Some(&used) = positions.get(reference.slug.as_str()) {
                 users[used].push((user, reference));
+                if let Some((what, fix)) = unfit(&drafts[used].agent, reference.is_task) {
+                    problems.push(
+                        reference
+                            .place
+                            .error(format!("the agent {} {what}", quoted(&reference.written)), fix),
+                    );
+                    broken[user] = true;
+                }
                 continue;
             }
             let others: Vec<&str> = slugs.iter().copied().filter(|s| *s != slugs[user]).collect();
@@ -60,6 +68,20 @@ fn check_references(drafts: &mut [Draft], problems: &mut Vec<Problem>) {
     }
     for (draft, broken) in drafts.iter_mut().zip(broken) {
         draft.broken = broken;
+    }
+}
+
+/// Why `agent` cannot work for another, and the fix.
+fn unfit(agent: &Agent, is_task: bool) -> Option<(&'static str, &'static str)> {
+    if agent.plan.is_some() {
+        Some(("runs a plan, so it has no answer to give", "name the agents of that plan instead"))
+    } else if agent.team.is_some() && !is_task {
+        Some((
+            "is a team, which needs a run of its own",
+            "name its members, or use it as a workflow's task",
+        ))
+    } else {
+        None
     }
 }
 

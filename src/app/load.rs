@@ -50,8 +50,8 @@ impl App {
             Shared { config, servers, skills: read::skills::read(root, top, &mut problems) };
         let mut drafts = read_agents(root, top, &shared, settings, &mut problems);
         links::check(&mut drafts, &mut problems);
-        for mut draft in drafts.into_iter().filter(|draft| !draft.broken) {
-            pending::check_agent(&mut draft, &shared.config, &mut problems);
+        for draft in drafts.into_iter().filter(|draft| !draft.broken) {
+            pending::check_agent(&draft, &shared.config, &mut problems);
             self.agents.push(Arc::new(draft.agent));
         }
 

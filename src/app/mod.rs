@@ -8,6 +8,7 @@ mod duration;
 mod links;
 mod load;
 mod pending;
+pub mod plan;
 mod problem;
 mod provider;
 mod read;
@@ -61,6 +62,12 @@ pub enum LocalSettings {
 }
 
 impl App {
+    /// The path that the agent's built-in routes are under.
+    pub fn path_of(&self, agent: &Agent) -> String {
+        let slash = if self.route_prefix.is_empty() { "" } else { "/" };
+        format!("{slash}{}/agents/{}", self.route_prefix, agent.slug)
+    }
+
     pub fn agent(&self, slug: &str) -> Option<&Arc<Agent>> {
         self.agents.iter().find(|agent| agent.slug == slug)
     }

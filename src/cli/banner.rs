@@ -76,7 +76,11 @@ impl Site<'_> {
     fn entry(&self, function: &Function) -> Option<Entry> {
         let route = match &function.kind {
             FunctionKind::Http(route) if route.twin_of().is_none() => route,
-            FunctionKind::Http(_) | FunctionKind::Work | FunctionKind::Sweep => return None,
+            FunctionKind::Http(_)
+            | FunctionKind::Work
+            | FunctionKind::Sweep
+            | FunctionKind::Orchestrator
+            | FunctionKind::Activity => return None,
             FunctionKind::Mcp => {
                 let address = format!("{}{MCP_PATH} (tool {})", self.base, function.agent.slug);
                 return Some(Entry { verb: "MCP".into(), address, curl: None });

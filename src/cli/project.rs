@@ -57,6 +57,7 @@ impl Project {
     /// Starts Python, if the app has Python tools.
     pub async fn check_tools(&mut self) {
         self.problems.extend(self.tools.problems().await);
+        self.problems.extend(crate::workflow::problems(&self.app, &self.tools).await);
     }
 
     pub fn has_errors(&self) -> bool {
@@ -95,7 +96,7 @@ impl Project {
             && (settings.get(APP_NAME_SETTING).is_none() || matches!(location, Location::Folder(_)))
         {
             return Err(format!(
-                "behind the Functions host, background runs need the settings AzureWebJobsStorage and {APP_NAME_SETTING}"
+                "behind the Functions host, background runs and workflows need the settings AzureWebJobsStorage and {APP_NAME_SETTING}"
             ));
         }
         let name = work_queue_name(app_name(settings)).to_ascii_lowercase();

@@ -10,12 +10,12 @@ use super::listen::{listen, serve};
 use super::project::{Mode, Project};
 use crate::dev::DevHost;
 use crate::dev::queues::poll_work;
-use crate::functions::bindings::FunctionKind;
 use crate::functions::handler::Handler;
 use crate::functions::host_json;
 use crate::functions::table::Table;
 use crate::run::Code;
 use crate::session::User;
+use crate::workflow::{Driver, Workflows};
 
 pub(super) async fn dev(
     project: Project,
@@ -28,7 +28,7 @@ pub(super) async fn dev(
     ensure!(!project.app.agents.is_empty(), "there is no agent to serve");
     let listener = listen(port)
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-    if project.functions.iter().any(|function| function.kind == FunctionKind::Work) {
+    if project.app.agents.iter().any(|agent| agent.background) {
         let name = project.work_queue(&location, Mode::Alone).map_err(|why| anyhow!(why))?;
         tokio::spawn(poll_work(
             runtime.clone(),
@@ -40,7 +40,9 @@ pub(super) async fn dev(
     let mut callers = project.callers();
     callers.stand_in = user;
     let table = Table::generated(&project.app, project.functions);
-    let handler = Arc::new(Handler { runtime: runtime.clone(), callers, table });
+    let workflows = Workflows::new(runtime.clone(), Driver::Local(Default::default()));
+    tokio::spawn(workflows.clone().revive_at_start());
+    let handler = Arc::new(Handler { runtime: runtime.clone(), workflows, callers, table });
     banner::print(&handler, &location, listener.local_addr()?, key.is_some());
     // Beside the server, since installing and importing may take long.
     project.tools.python.develop();
@@ -88,7 +90,10 @@ pub(super) async fn handler(project: Project) -> anyhow::Result<ExitCode> {
         runtime.inspect_err(|why| tracing::error!("{why}")).map_err(|why| Code::Setup.because(why));
     let callers = project.callers();
     let table = Table::deployed(&project.app, project.functions);
-    let handler = Arc::new(runtime.clone().map(|runtime| Handler { runtime, callers, table }));
+    let handler = Arc::new(runtime.clone().map(|runtime| {
+        let workflows = Workflows::new(runtime.clone(), Driver::Durable(Default::default()));
+        Handler { runtime, workflows, callers, table }
+    }));
     serve(listener, move |request| {
         let handler = handler.clone();
         async move { handler.as_ref().as_ref().map_err(Clone::clone)?.serve_host(request).await }

@@ -63,7 +63,8 @@ impl DevHost {
         if request.method() != Method::POST {
             return Err(Code::MethodNotAllowed.because("a function is fired with POST"));
         }
-        if matches!(function.kind, FunctionKind::Http(_) | FunctionKind::Mcp) {
+        if !matches!(function.kind, FunctionKind::Event | FunctionKind::Work | FunctionKind::Sweep)
+        {
             return Err(Code::InvalidInput
                 .because("this is an HTTP or MCP function: call it at its own address"));
         }

@@ -8,6 +8,7 @@ use super::event_binding::TRIGGER_DATA;
 use super::{conflicts, event_binding};
 use crate::app::{Agent, App, AuthLevel, Place, Problem, Trigger};
 use crate::http::routes::{Endpoint, Route, routes};
+use crate::workflow::durable::{ACTIVITY, ORCHESTRATOR};
 
 /// Marks a `function.json` as ours to overwrite and remove.
 const GENERATOR: &str = "agenthost";
@@ -15,6 +16,9 @@ const GENERATOR: &str = "agenthost";
 pub const APP_NAME_SETTING: &str = "AGENTHOST_APP_NAME";
 /// The name of an MCP tool's trigger binding, and so the key of its data in an envelope.
 pub(super) const MCP_DATA: &str = "context";
+pub(super) const ORCHESTRATION: &str = "context";
+pub(super) const ACTIVITY_INPUT: &str = "input";
+pub(super) const DURABLE_CLIENT: &str = "client";
 
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -32,8 +36,11 @@ pub enum FunctionKind {
     Mcp,
     /// The app's work queue. Its `agent` is the one with the longest timeout of those that use it.
     Work,
-    /// The timer that erases expired sessions. Its `agent` is the first with a `ttl`.
+    /// The timer that erases expired sessions and revives lost workflows.
     Sweep,
+    Orchestrator,
+    /// It may run any agent, so its `agent` is the one with the longest timeout.
+    Activity,
 }
 
 /// The app's functions in the order in which the host tries their routes, less those with an error.
@@ -67,21 +74,46 @@ pub fn functions(app: &App) -> (Vec<Function>, Vec<Problem>) {
 
 /// Those that serve the whole app. Each exists only if an agent needs it.
 fn own_functions(app: &App) -> impl Iterator<Item = Function> {
-    let function = |name: &str, kind, agent: &Arc<Agent>, binding: Value| {
-        let definition = json!({"generatedBy": GENERATOR, "bindings": [binding]});
-        Function { name: name.to_owned(), agent: agent.clone(), kind, definition }
+    let binding = |kind: &str, name: &str| json!({"type": kind, "direction": "in", "name": name});
+    let with_workflows = app.agents.iter().find(|agent| agent.uses_workflows());
+    let slowest = |is_wanted: fn(&Agent) -> bool| {
+        app.agents.iter().filter(|agent| is_wanted(agent)).max_by_key(|agent| agent.timeout)
     };
-    let queue = json!({
-        "type": "queueTrigger", "direction": "in", "name": TRIGGER_DATA, "dataType": "binary",
-        "queueName": work_queue_name(&format!("%{APP_NAME_SETTING}%")), "connection": "AzureWebJobsStorage",
-    });
-    let timer = json!({"type": "timerTrigger", "direction": "in", "name": TRIGGER_DATA, "schedule": "0 17 * * * *"});
-    let queuing =
-        app.agents.iter().filter(|agent| agent.background).max_by_key(|agent| agent.timeout);
+
+    let mut queue = binding("queueTrigger", TRIGGER_DATA);
+    queue["queueName"] = work_queue_name(&format!("%{APP_NAME_SETTING}%")).into();
+    (queue["connection"], queue["dataType"]) = ("AzureWebJobsStorage".into(), "binary".into());
+    let work =
+        [queue].into_iter().chain(with_workflows.map(|_| binding("durableClient", DURABLE_CLIENT)));
+    let mut timer = binding("timerTrigger", TRIGGER_DATA);
+    timer["schedule"] = "0 17 * * * *".into();
     let expiring = app.agents.iter().find(|agent| agent.sessions.ttl.is_some());
-    let work = queuing.map(|agent| function("agenthost_work", FunctionKind::Work, agent, queue));
-    work.into_iter()
-        .chain(expiring.map(|agent| function("agenthost_sweep", FunctionKind::Sweep, agent, timer)))
+
+    let functions = [
+        (
+            "agenthost_work",
+            FunctionKind::Work,
+            slowest(|agent| agent.background).or(with_workflows),
+            work.collect(),
+        ),
+        ("agenthost_sweep", FunctionKind::Sweep, expiring.or(with_workflows), vec![timer]),
+        (
+            ORCHESTRATOR,
+            FunctionKind::Orchestrator,
+            with_workflows,
+            vec![binding("orchestrationTrigger", ORCHESTRATION)],
+        ),
+        (
+            ACTIVITY,
+            FunctionKind::Activity,
+            with_workflows.and(slowest(|_| true)),
+            vec![binding("activityTrigger", ACTIVITY_INPUT)],
+        ),
+    ];
+    functions.into_iter().filter_map(|(name, kind, agent, bindings)| {
+        let definition = json!({"generatedBy": GENERATOR, "bindings": bindings});
+        Some(Function { name: name.to_owned(), agent: agent?.clone(), kind, definition })
+    })
 }
 
 pub fn work_queue_name(app_name: &str) -> String {

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::bindings::{Function, FunctionKind};
+use super::bindings::{ACTIVITY_INPUT, DURABLE_CLIENT, Function, FunctionKind, ORCHESTRATION};
 use super::envelope::Envelope;
 use super::event_binding::Format;
 use super::payload::{self, Delivery, McpCall};
@@ -17,14 +17,17 @@ use crate::app::{Agent, AuthLevel};
 use crate::http::reply::chat_reply;
 use crate::http::template::RouteValues;
 use crate::http::{self, Callers, read_body};
-use crate::run::{Choice, Code, RunError, Runtime, Turn, Want};
+use crate::run::{Choice, Code, RunError, Runtime, Turn, Want, read_work};
 use crate::session::{self, Owner, RetryKey, Run, SessionId, digest};
+use crate::workflow::Workflows;
+use crate::workflow::durable::orchestrate;
 
 /// A blob trigger's envelope holds the whole blob, as base64.
 const MAX_ENVELOPE_BYTES: usize = 512 * 1024 * 1024;
 
 pub struct Handler {
     pub runtime: Arc<Runtime>,
+    pub workflows: Arc<Workflows>,
     pub callers: Callers,
     pub table: Table,
 }
@@ -60,7 +63,8 @@ impl Handler {
             current(self.table.route(request.method().as_str(), request.uri().path()))?;
         let route = function.route().ok_or_else(not_found)?;
         check_key(route.auth.level(), &request)?;
-        Ok(http::serve(&self.runtime, &self.callers, &function.agent, route, values, request).await)
+        Ok(http::serve(&self.workflows, &self.callers, &function.agent, route, values, request)
+            .await)
     }
 
     pub fn function(&self, name: &str) -> Result<&Function, RunError> {
@@ -74,6 +78,7 @@ impl Handler {
         envelope: Result<Envelope, String>,
     ) -> Result<Value, RunError> {
         let done = || json!({"Outputs": {}, "Logs": []});
+        let returning = |value: Value| json!({"Outputs": {}, "Logs": [], "ReturnValue": value});
         let unreadable = |why| Code::InvalidInput.because(why);
         let result = async {
             let envelope = envelope.map_err(unreadable)?;
@@ -86,20 +91,38 @@ impl Handler {
                 FunctionKind::Work => {
                     let (messages, _) =
                         envelope.messages(Format::of(function.binding())).map_err(unreadable)?;
-                    self.runtime
-                        .work_on(messages.first().map_or(&[], |message| &message.body))
-                        .await
-                        .map(|()| done())
-                }
-                FunctionKind::Sweep => {
-                    let erased = self.runtime.sweep().await?;
-                    tracing::info!(erased, "swept expired sessions");
+                    let message = messages.first().map_or(&[][..], |message| &message.body);
+                    match read_work(message) {
+                        Some(pointer) => {
+                            self.workflows
+                                .reconcile(
+                                    pointer,
+                                    &envelope.text(DURABLE_CLIENT).map_err(unreadable)?,
+                                )
+                                .await?
+                        }
+                        None => self.runtime.work_on(message).await?,
+                    }
                     Ok(done())
                 }
+                FunctionKind::Sweep => {
+                    // Neither waits for the other to succeed.
+                    let (workflows, erased) =
+                        (self.workflows.revive().await, self.runtime.sweep().await);
+                    let (unfinished_workflows, erased) = (workflows?, erased?);
+                    tracing::info!(erased, unfinished_workflows, "swept expired sessions");
+                    Ok(done())
+                }
+                FunctionKind::Orchestrator => {
+                    Ok(returning(orchestrate(&envelope.text(ORCHESTRATION).map_err(unreadable)?)?))
+                }
+                FunctionKind::Activity => Ok(returning(
+                    self.workflows.act(&envelope.text(ACTIVITY_INPUT).map_err(unreadable)?).await?,
+                )),
                 FunctionKind::Mcp => {
                     let reply =
                         self.answer_mcp(&function.agent, payload::mcp_call(&envelope)).await;
-                    Ok(json!({"Outputs": {}, "Logs": [], "ReturnValue": reply.to_string()}))
+                    Ok(returning(reply.to_string().into()))
                 }
             }
         };

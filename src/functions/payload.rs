@@ -72,9 +72,16 @@ pub fn delivery(function: &Function, envelope: &Envelope) -> Result<Delivery, St
             }
         }
     };
-    let data = json::fenced(if text.is_empty() { "{}" } else { &text });
+    let text = if text.is_empty() { "{}".to_owned() } else { text };
+    let prompt = match function.agent.plan {
+        // A plan's `${input}` is the payload alone.
+        Some(_) => text,
+        None => {
+            format!("Triggered by: {}\n\nTrigger data:\n{}", trigger.kind.name, json::fenced(&text))
+        }
+    };
     Ok(Delivery {
-        prompt: format!("Triggered by: {}\n\nTrigger data:\n{data}", trigger.kind.name),
+        prompt,
         identity: identity.filter(|_| !envelope.is_manual).map(|parts| parts.to_string()),
     })
 }

@@ -4,9 +4,10 @@ use axum::response::Response;
 
 use super::incoming::{Incoming, session_id};
 use super::routes::Endpoint;
-use super::{approvals, runs, sessions, state};
+use super::{approvals, runs, sessions, state, workflows};
 use crate::run::{Code, RunError};
 use crate::session::{Owner, SessionName};
+use crate::workflow::Ending;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
@@ -24,6 +25,10 @@ pub(super) enum Action {
     Resume,
     ListApprovals,
     Decide,
+    ListWorkflows,
+    ShowWorkflow,
+    PostEvent,
+    StopWorkflow(Ending),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +59,11 @@ pub(super) const ACTIONS: &[(&str, &str, Area, Action)] = &[
     ("POST",   "sessions/{session}/runs/{id}/resume", Area::Ops,    Action::Resume),
     ("GET",    "approvals",                           Area::Ops,    Action::ListApprovals),
     ("POST",   "approvals/{id}",                      Area::Both,   Action::Decide),
+    ("GET",    "workflows",                           Area::Both,   Action::ListWorkflows),
+    ("GET",    "workflows/{workflow}",                Area::Both,   Action::ShowWorkflow),
+    ("POST",   "workflows/{workflow}/events/{event}", Area::Both,   Action::PostEvent),
+    ("POST",   "workflows/{workflow}/cancel",         Area::Both,   Action::StopWorkflow(Ending::Cancel)),
+    ("POST",   "workflows/{workflow}/terminate",      Area::Both,   Action::StopWorkflow(Ending::Terminate)),
 ];
 
 /// What a path names, as text.
@@ -62,6 +72,7 @@ struct Captures<'a> {
     owner: Option<&'a str>,
     session: Option<&'a str>,
     id: Option<&'a str>,
+    event: Option<&'a str>,
 }
 
 pub(super) async fn dispatch(incoming: &Incoming<'_>) -> Result<Response, RunError> {
@@ -69,10 +80,11 @@ pub(super) async fn dispatch(incoming: &Incoming<'_>) -> Result<Response, RunErr
     let path = match incoming.route.endpoint {
         Endpoint::Sessions => format!("sessions/{rest}"),
         Endpoint::Approvals => format!("approvals/{rest}"),
+        Endpoint::Workflow => format!("workflows/{rest}"),
         _ => rest.to_owned(),
     };
     let is_ops = incoming.caller.is_ops;
-    let (action, Captures { owner, session, id }) =
+    let (action, Captures { owner, session, id, event }) =
         find(incoming.parts.method.as_str(), &path, is_ops)?;
 
     // Only ops can put an owner in a path; everyone else names sessions of their own.
@@ -107,6 +119,12 @@ pub(super) async fn dispatch(incoming: &Incoming<'_>) -> Result<Response, RunErr
         Action::ShowRun => runs::show(incoming, &*open()?, id.unwrap_or_default()).await,
         Action::Cancel => runs::cancel(incoming, &*open()?).await,
         Action::Resume => runs::resume(incoming, &*open()?, id).await,
+        Action::ListWorkflows => workflows::list(incoming).await,
+        Action::ShowWorkflow => workflows::status(incoming, id.unwrap_or_default()).await,
+        Action::PostEvent => {
+            workflows::post(incoming, id.unwrap_or_default(), event.unwrap_or_default()).await
+        }
+        Action::StopWorkflow(how) => workflows::stop(incoming, id.unwrap_or_default(), how).await,
         Action::ListApprovals => approvals::list(incoming).await,
         Action::Decide => approvals::decide(incoming, id.unwrap_or_default()).await,
     }
@@ -138,7 +156,8 @@ fn capture<'a>(pattern: &str, path: &'a str, is_ops: bool) -> Option<Captures<'a
         match part {
             "{owner}" => {}
             "{session}" => captures.session = Some(segments.next()?),
-            "{id}" => captures.id = Some(segments.next()?),
+            "{id}" | "{workflow}" => captures.id = Some(segments.next()?),
+            "{event}" => captures.event = Some(segments.next()?),
             literal => segments.next()?.eq_ignore_ascii_case(literal).then_some(())?,
         }
     }

@@ -9,7 +9,7 @@ use super::incoming::Incoming;
 use super::reply::{approvals, chat_reply, time};
 use super::sessions::paging;
 use crate::run::{Code, RunError, no_such_approval};
-use crate::session::{Approval, Decision, Run, SessionName};
+use crate::session::{Approval, Decision, Owner, Run, SessionName, User};
 
 const MAX_REASON_CHARS: usize = 2000;
 
@@ -21,7 +21,8 @@ pub(super) async fn decide(incoming: &Incoming<'_>, id: &str) -> Result<Response
     // On a task of its own: a hang-up must not come between the decision and the run.
     let deciding = tokio::spawn(async move {
         let may_decide = |name: &SessionName, run: &Run, approval: &Approval| {
-            may_decide(&approver, name, run, approval)
+            let requester = run.request.user.as_ref();
+            may_decide(&approver, &name.owner, requester, &approval.roles, no_such_approval)
         };
         runtime.decide(&agent, &id, decision, may_decide).await
     });
@@ -51,36 +52,42 @@ fn decision(incoming: &Incoming) -> Result<Decision, RunError> {
             )));
         }
     };
-    let by = match &incoming.caller {
-        Caller { is_ops: true, .. } => "ops".to_owned(),
-        Caller { user: Some(user), .. } => user.id.clone(),
-        Caller { owner, .. } => owner.to_string(),
-    };
+    let by = incoming.caller.name();
     Ok(Decision { approve, reason: reason.to_owned(), by })
 }
 
-/// To anyone with no part in it, an approval does not exist.
-fn may_decide(
+impl Caller {
+    /// As a record of who decided.
+    pub(super) fn name(&self) -> String {
+        match self {
+            Self { is_ops: true, .. } => "ops".to_owned(),
+            Self { user: Some(user), .. } => user.id.clone(),
+            Self { owner, .. } => owner.to_string(),
+        }
+    }
+}
+
+/// Whether `caller` may decide what `requester` asked for in a session of `owner`. To anyone with
+/// no part in it, the matter is `unknown`.
+pub(super) fn may_decide(
     caller: &Caller,
-    name: &SessionName,
-    run: &Run,
-    approval: &Approval,
+    owner: &Owner,
+    requester: Option<&User>,
+    roles: &[String],
+    unknown: fn() -> RunError,
 ) -> Result<(), RunError> {
-    let is_owner = caller.owner == name.owner;
+    let is_owner = caller.owner == *owner;
     // A role is granted by a tenant, and means nothing in another.
     let has_role = caller.user.as_ref().is_some_and(|user| {
-        user.has_any(&approval.roles)
-            && run.request.user.as_ref().is_none_or(|requester| requester.tenant == user.tenant)
+        user.has_any(roles) && requester.is_none_or(|requester| requester.tenant == user.tenant)
     });
-    if caller.is_ops || has_role || (is_owner && approval.roles.is_empty()) {
+    if caller.is_ops || has_role || (is_owner && roles.is_empty()) {
         Ok(())
     } else if is_owner {
-        Err(Code::Forbidden.because(format!(
-            "this call is decided by someone with the role {}",
-            approval.roles.join(" or ")
-        )))
+        Err(Code::Forbidden
+            .because(format!("this is decided by someone with the role {}", roles.join(" or "))))
     } else {
-        Err(no_such_approval())
+        Err(unknown())
     }
 }
 

@@ -12,7 +12,7 @@ use futures::{FutureExt, Stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::stream_events::{stored, write_error, write_fragment, write_stored};
+use super::stream_events::{stored, write_error, write_spoken, write_stored};
 use crate::model::Fragment;
 use crate::run::{Finished, Observer, Progress, RunError};
 use crate::session::{EventId, SessionId};
@@ -62,14 +62,14 @@ impl Feed {
         match *progress {
             Progress::Waiting if backlog.bytes.is_empty() => backlog.bytes.extend(COMMENT),
             Progress::Waiting => {}
-            Progress::Fragment(_) if backlog.has_gap || backlog.bytes.len() > MAX_BACKLOG_BYTES => {
+            Progress::Spoken(_) if backlog.has_gap || backlog.bytes.len() > MAX_BACKLOG_BYTES => {
                 backlog.has_gap = true
             }
-            Progress::Fragment(fragment) => {
-                if let Fragment::Answer(text) = fragment {
+            Progress::Spoken(spoken) => {
+                if let Fragment::Answer(text) = spoken.fragment {
                     backlog.streamed += text.len();
                 }
-                write_fragment(&mut backlog.bytes, fragment);
+                write_spoken(&mut backlog.bytes, spoken);
             }
             Progress::Stored(session, run)
                 if run.last_event > backlog.sent && !backlog.has_ended =>
@@ -78,7 +78,7 @@ impl Feed {
                     &mut backlog.bytes,
                     &stored(session, run, backlog.sent, backlog.streamed),
                 );
-                if run.main.steps.last().is_some_and(|step| step.event > backlog.sent) {
+                if run.shown_steps().last().is_some_and(|(step, _)| step.event > backlog.sent) {
                     (backlog.streamed, backlog.has_gap) = (0, false);
                 }
                 (backlog.sent, backlog.has_ended) = (run.last_event, run.is_at_rest());

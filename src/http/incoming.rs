@@ -15,12 +15,14 @@ use super::template::RouteValues;
 use crate::app::Agent;
 use crate::run::{Code, RunError, Runtime};
 use crate::session::{SessionId, SessionName};
+use crate::workflow::Workflows;
 
 pub(super) const SESSION_HEADER: HeaderName = HeaderName::from_static("x-ms-session-id");
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 
 pub(super) struct Incoming<'a> {
     pub runtime: &'a Arc<Runtime>,
+    pub workflows: &'a Arc<Workflows>,
     pub agent: &'a Arc<Agent>,
     pub route: &'a Route,
     pub route_values: RouteValues,
@@ -31,7 +33,7 @@ pub(super) struct Incoming<'a> {
 
 impl<'a> Incoming<'a> {
     pub async fn read(
-        runtime: &'a Arc<Runtime>,
+        workflows: &'a Arc<Workflows>,
         callers: &Callers,
         agent: &'a Arc<Agent>,
         route: &'a Route,
@@ -41,7 +43,16 @@ impl<'a> Incoming<'a> {
         let (parts, body) = request.into_parts();
         let caller = callers.identify(route, &parts).await?;
         let body = read_body(body, MAX_BODY_BYTES).await?;
-        Ok(Self { runtime, agent, route, route_values, caller, parts, body })
+        Ok(Self {
+            runtime: &workflows.runtime,
+            workflows,
+            agent,
+            route,
+            route_values,
+            caller,
+            parts,
+            body,
+        })
     }
 
     pub fn text(&self) -> std::borrow::Cow<'_, str> {

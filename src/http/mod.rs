@@ -16,6 +16,7 @@ mod stream_events;
 pub mod template;
 mod trigger;
 mod turn;
+mod workflows;
 
 use std::sync::Arc;
 
@@ -28,13 +29,14 @@ pub use caller::Callers;
 pub use incoming::read_body;
 
 use crate::app::Agent;
-use crate::run::{Code, RunError, Runtime};
+use crate::run::{Code, RunError};
+use crate::workflow::Workflows;
 use incoming::{Incoming, SESSION_HEADER, session_header};
 use routes::{Endpoint, Route};
 use template::RouteValues;
 
 pub async fn serve(
-    runtime: &Arc<Runtime>,
+    workflows: &Arc<Workflows>,
     callers: &Callers,
     agent: &Arc<Agent>,
     route: &Route,
@@ -45,7 +47,7 @@ pub async fn serve(
     let challenge = caller::challenge(&route.auth, request.headers());
     let answer = async {
         let incoming =
-            Incoming::read(runtime, callers, agent, route, route_values, request).await?;
+            Incoming::read(workflows, callers, agent, route, route_values, request).await?;
         dispatch(route.endpoint, &incoming).await
     };
     let mut response = match (answer.await, route.endpoint) {
@@ -68,14 +70,11 @@ async fn dispatch(endpoint: Endpoint, incoming: &Incoming<'_>) -> Result<Respons
         Endpoint::ChatStream => chat::stream(incoming).await,
         Endpoint::History => chat::history(incoming).await,
         Endpoint::Trigger => trigger::run(incoming).await,
-        Endpoint::Sessions | Endpoint::Approvals | Endpoint::Ops => {
+        Endpoint::Sessions | Endpoint::Approvals | Endpoint::Workflow | Endpoint::Ops => {
             Box::pin(actions::dispatch(incoming)).await
         }
-        Endpoint::ChatPage
-        | Endpoint::WorkflowList
-        | Endpoint::WorkflowStatus
-        | Endpoint::Workflow => {
-            Err(Code::NotImplemented.because("this route is not supported yet"))
-        }
+        Endpoint::WorkflowList => Box::pin(workflows::list(incoming)).await,
+        Endpoint::WorkflowStatus => Box::pin(workflows::status_in_session(incoming)).await,
+        Endpoint::ChatPage => Err(Code::NotImplemented.because("this route is not supported yet")),
     }
 }

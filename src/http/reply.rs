@@ -1,14 +1,17 @@
 //! A run as callers see it.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use crate::session::{Call, Decision, Ending, Run, RunState, Session, SessionId, Usage};
+use crate::session::{Call, Decision, Ending, Run, RunState, Session, SessionId, Step, Usage};
 
 pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
-    let steps = run.main.steps.iter().enumerate();
-    let calls =
-        steps.flat_map(|(turn, step)| step.calls.iter().map(move |call| tool_call(turn, call)));
+    let steps = run.shown_steps().enumerate();
+    let calls = steps.flat_map(|(turn, (step, _))| {
+        step.calls.iter().map(move |call| by(step, tool_call(turn, call)))
+    });
     let mut reply = json!({
         "session_id": session,
         "run_id": run.id,
@@ -17,8 +20,11 @@ pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
         "response": run.response(),
         "model": run.main.steps.last().map(|step| &step.model),
         "tool_calls": calls.collect::<Value>(),
-        "usage": usage(run.usage()),
+        "usage": run.usage().to_json(),
     });
+    if run.shown_steps().any(|(step, _)| step.agent.is_some()) {
+        (reply["messages"], reply["usage_by_agent"]) = (messages(run), usage_by_agent(run));
+    }
     if run.closed_session {
         reply["session_closed"] = true.into();
     }
@@ -36,6 +42,39 @@ pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
         _ => {}
     }
     reply
+}
+
+/// Names the step's agent in `entry`, if the run is a team's.
+pub(super) fn by(step: &Step, mut entry: Value) -> Value {
+    if let Some(agent) = &step.agent {
+        entry["agent"] = json!(agent);
+    }
+    entry
+}
+
+fn messages(run: &Run) -> Value {
+    let handed = run.main.steps.iter().filter(|_| run.speeches.is_empty());
+    let said = run
+        .said()
+        .chain(handed.filter_map(|step| Some((step.agent.as_deref()?, step.text.as_str()))));
+    said.filter(|(_, text)| !text.is_empty())
+        .map(|(agent, text)| json!({"agent": agent, "text": text}))
+        .collect()
+}
+
+fn usage_by_agent(run: &Run) -> Value {
+    let mut sums = BTreeMap::<&str, Usage>::new();
+    for thread in run.threads() {
+        // What is not of a step is of a summary, and goes to the thread's last speaker.
+        let mut rest = thread.usage;
+        for (position, step) in thread.steps.iter().enumerate() {
+            let share = if position + 1 == thread.steps.len() { rest } else { step.usage };
+            rest.input_tokens = rest.input_tokens.saturating_sub(share.input_tokens);
+            rest.output_tokens = rest.output_tokens.saturating_sub(share.output_tokens);
+            *sums.entry(step.agent.as_deref().unwrap_or_default()).or_default() += share;
+        }
+    }
+    sums.into_iter().map(|(agent, usage)| (agent, usage.to_json())).collect()
 }
 
 fn tool_call(turn: usize, call: &Call) -> Value {
@@ -63,7 +102,7 @@ pub(super) fn summary(id: &SessionId, session: &Session) -> Value {
         "closed": session.is_closed,
         "last_run": session.active_run().or(session.runs.last()).map(|run| json!({"run_id": run.id, "status": run.status()})),
         "metadata": session.metadata,
-        "usage": usage(session.usage()),
+        "usage": session.usage().to_json(),
     })
 }
 
@@ -74,17 +113,7 @@ pub(super) fn tool_start(call: &Call) -> Value {
 
 /// Those that wait for a decision, each with the event that asked for it.
 pub(super) fn approvals(run: &Run) -> impl Iterator<Item = (u64, Value)> {
-    run.undecided_approvals().map(|(Call { asked, .. }, approval)| {
-        let mut entry = json!({"approval_id": approval.id, "tool_name": asked.name, "arguments": asked.arguments});
-        if !approval.roles.is_empty() {
-            entry["roles"] = json!(approval.roles);
-        }
-        (approval.event, entry)
-    })
-}
-
-pub(super) fn usage(usage: Usage) -> Value {
-    json!({"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "total_tokens": usage.total_tokens()})
+    run.undecided_approvals().map(|(call, approval)| (approval.event, approval.to_json(call)))
 }
 
 pub(super) fn time(time: DateTime<Utc>) -> String {

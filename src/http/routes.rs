@@ -46,7 +46,7 @@ pub fn routes(agent: &Agent) -> Vec<Route> {
 
     let endpoints = &agent.endpoints;
     let trigger = http_trigger(agent);
-    let has_workflows = agent.workflows.is_some() || agent.plan.is_some();
+    let has_workflows = agent.uses_workflows();
     let is_reachable =
         agent.trigger.is_some() || endpoints.chat_api || endpoints.chat_page || endpoints.mcp;
 

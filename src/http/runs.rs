@@ -33,7 +33,7 @@ pub(super) async fn show(
 }
 
 pub(super) async fn cancel(incoming: &Incoming<'_>, log: &Log) -> Result<Response, RunError> {
-    let run = incoming.runtime.cancel(incoming.agent, log).await?;
+    let run = incoming.runtime.cancel(incoming.agent, log, None).await?;
     Ok(Json(chat_reply(&log.name.id, &run)).into_response())
 }
 

@@ -48,7 +48,7 @@ pub(super) async fn patch(incoming: &Incoming<'_>, log: &Log) -> Result<Response
 }
 
 pub(super) async fn erase(incoming: &Incoming<'_>, log: &Log) -> Result<Response, RunError> {
-    let erased = incoming.runtime.erase(&log.name, |_| true).await?;
+    let erased = incoming.runtime.erase(&log.name).await?;
     erased.then(|| StatusCode::NO_CONTENT.into_response()).ok_or_else(no_such_session)
 }
 
@@ -62,8 +62,7 @@ pub(super) async fn erase_all(
             .sessions
             .list(&incoming.agent.slug, Some(owner), cursor.as_deref(), 1000)
             .await?;
-        let erase =
-            |session: Listed| async move { runtime.erase(&session.name, |_| true).await.map(drop) };
+        let erase = |session: Listed| async move { runtime.erase(&session.name).await.map(drop) };
         futures::stream::iter(listed).map(Ok).try_for_each_concurrent(AT_ONCE, erase).await?;
         cursor = next;
         if cursor.is_none() {

@@ -40,7 +40,7 @@ pub(super) async fn put(incoming: &Incoming<'_>, log: &Log) -> Result<Response, 
         } else {
             // The reply is made here: by the time of another look, a later write could have come.
             Ok((
-                vec![Event::StateChanged { state: state.clone() }],
+                vec![Event::StateChanged { state: state.clone(), task: None }],
                 session.state_etag_at(session.last_event + 1),
             ))
         }

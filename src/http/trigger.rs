@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Map, Value};
 
@@ -34,8 +34,11 @@ pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
     let metadata = metadata.map_err(|error| {
         Code::InvalidInput.because(format!("the {METADATA_HEADER} header is not JSON: {error}"))
     })?;
-    let turn = incoming
-        .turn(prompt(incoming, json.as_deref().unwrap_or(text)), &metadata.unwrap_or_default())?;
+    // A plan's `${input}` is the body alone.
+    let body = json.as_deref().unwrap_or(text);
+    let prompt =
+        if incoming.agent.plan.is_some() { body.to_owned() } else { prompt(incoming, body) };
+    let turn = incoming.turn(prompt, &metadata.unwrap_or_default())?;
     incoming.answer(turn, |session, run| respond(incoming.agent, session, run)).await
 }
 
@@ -96,6 +99,11 @@ fn respond(agent: &Agent, session: &SessionId, run: &Run) -> Response {
             return Code::InvalidAnswer
                 .because("the run reached a limit before the agent answered")
                 .into_response();
+        }
+        RunState::Ended(_) if agent.plan.is_some() => {
+            let started: Value = serde_json::from_str(answer).unwrap_or_default();
+            let location = started["status_url"].as_str().unwrap_or_default().to_owned();
+            return (StatusCode::ACCEPTED, [(LOCATION, location)], Json(started)).into_response();
         }
         RunState::Ended(_) => {}
         _ => return (StatusCode::ACCEPTED, Json(chat_reply(session, run))).into_response(),

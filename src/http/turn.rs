@@ -39,7 +39,13 @@ impl Incoming<'_> {
             id: digest(&[key]),
             body: digest(&[&prompt, &json!(metadata).to_string()]),
         });
-        let want = Want::Prompt(Request { prompt, key, user: self.caller.user.clone(), metadata });
+        let want = Want::Prompt(Request {
+            prompt,
+            key,
+            user: self.caller.user.clone(),
+            metadata,
+            workflow: None,
+        });
         Ok(Turn {
             agent: self.agent.clone(),
             owner: self.caller.owner.clone(),
@@ -72,15 +78,13 @@ impl Incoming<'_> {
         } else {
             respond(&session, &run)
         };
-        let location = (response.status() == StatusCode::ACCEPTED)
+        let location = (!run.has_ended() && response.status() == StatusCode::ACCEPTED)
             .then(|| [(LOCATION, format!("{}/runs/{}", self.session_path(&session), run.id))]);
         Ok(([(SESSION_HEADER, session.as_str())], location, response).into_response())
     }
 
     pub fn session_path(&self, id: &SessionId) -> String {
-        let prefix = &self.runtime.app.route_prefix;
-        let slash = if prefix.is_empty() { "" } else { "/" };
-        format!("{slash}{prefix}/agents/{}/sessions/{id}", self.agent.slug)
+        format!("{}/sessions/{id}", self.runtime.app.path_of(self.agent))
     }
 
     fn prefers_async(&self) -> bool {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::approvals::may_decide;
 use super::incoming::{Incoming, session_header};
+use crate::json::storable;
 use crate::run::{Code, RunError};
 use crate::workflow::{Ending, Start, WorkflowId, no_such_workflow};
 
@@ -25,33 +26,67 @@ pub(super) async fn list(incoming: &Incoming<'_>) -> Result<Response, RunError> 
 
 /// The Python runtime's route, which names the session too.
 pub(super) async fn status_in_session(incoming: &Incoming<'_>) -> Result<Response, RunError> {
-    let (Some(digest), Some(text)) = (session_digest(incoming).await?, incoming.parameter("workflow_id")) else {
-        return Err(Code::InvalidInput.because("this needs the x-ms-session-id header and ?workflow_id="));
+    let (Some(digest), Some(text)) =
+        (session_digest(incoming).await?, incoming.parameter("workflow_id"))
+    else {
+        return Err(
+            Code::InvalidInput.because("this needs the x-ms-session-id header and ?workflow_id=")
+        );
     };
-    if id(incoming, &text)?.is_of_session(&digest) { status(incoming, &text).await } else { Err(no_such_workflow()) }
+    if id(incoming, &text)?.is_of_session(&digest) {
+        status(incoming, &text).await
+    } else {
+        Err(no_such_workflow())
+    }
 }
 
 pub(super) async fn status(incoming: &Incoming<'_>, text: &str) -> Result<Response, RunError> {
-    Ok(Json(incoming.workflows.status(&id(incoming, text)?, |start| is_visible(incoming, start)).await?).into_response())
+    Ok(Json(
+        incoming
+            .workflows
+            .status(&id(incoming, text)?, |start| is_visible(incoming, start))
+            .await?,
+    )
+    .into_response())
 }
 
-pub(super) async fn post(incoming: &Incoming<'_>, text: &str, name: &str) -> Result<Response, RunError> {
+pub(super) async fn post(
+    incoming: &Incoming<'_>,
+    text: &str,
+    name: &str,
+) -> Result<Response, RunError> {
     let body = incoming.text();
-    if body.len() > MAX_EVENT_BYTES {
-        return Err(Code::TooLarge.because(format!("an event holds at most {} KiB", MAX_EVENT_BYTES / 1024)));
-    }
     let body = if incoming.has_body() { serde_json::from_str(&body) } else { Ok(json!({})) };
-    let body = body.map_err(|error| Code::InvalidInput.because(format!("the body is not JSON: {error}")))?;
+    let body =
+        body.map_err(|error| Code::InvalidInput.because(format!("the body is not JSON: {error}")))?;
+    storable(&body, MAX_EVENT_BYTES)
+        .map_err(|why| Code::TooLarge.because(format!("the event {why}")))?;
     let (caller, id) = (&incoming.caller, id(incoming, text)?);
-    let may_post = |start: &Start, roles: &[String]| may_decide(caller, &start.session.owner, start.user.as_ref(), roles, no_such_workflow);
+    let may_post = |start: &Start, roles: &[String]| {
+        may_decide(caller, &start.session.owner, start.user.as_ref(), roles, no_such_workflow)
+    };
     let status = incoming.workflows.post(&id, name, body, caller.name(), may_post).await?;
-    Ok((StatusCode::ACCEPTED, Json(json!({"workflow_id": id.to_string(), "runtime_status": status}))).into_response())
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(json!({"workflow_id": id.to_string(), "runtime_status": status})),
+    )
+        .into_response())
 }
 
-pub(super) async fn stop(incoming: &Incoming<'_>, text: &str, how: Ending) -> Result<Response, RunError> {
+pub(super) async fn stop(
+    incoming: &Incoming<'_>,
+    text: &str,
+    how: Ending,
+) -> Result<Response, RunError> {
     let body = if incoming.has_body() { incoming.json_object()? } else { Default::default() };
     let reason = body.get("reason").and_then(Value::as_str).unwrap_or("stopped by its caller");
-    Ok(Json(incoming.workflows.stop(&id(incoming, text)?, how, reason, |start| is_visible(incoming, start)).await?).into_response())
+    Ok(Json(
+        incoming
+            .workflows
+            .stop(&id(incoming, text)?, how, reason, |start| is_visible(incoming, start))
+            .await?,
+    )
+    .into_response())
 }
 
 fn id(incoming: &Incoming, text: &str) -> Result<WorkflowId, RunError> {

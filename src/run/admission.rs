@@ -126,8 +126,7 @@ impl Applicant<'_> {
             Want::Prompt(request) | Want::Background(request) => request,
         };
         let Some(key) = &request.key else { return Ok(None) };
-        let has_key = |run: &&Run| run.request.key.as_ref().is_some_and(|known| known.id == key.id);
-        match session.runs.iter().rfind(has_key) {
+        match session.run_with_key(&key.id) {
             Some(run) if run.request.key != request.key => Err(Code::KeyReused
                 .because("this Idempotency-Key was already used with another request")),
             found => Ok(found),

@@ -6,33 +6,36 @@ use std::sync::atomic::Ordering;
 
 use tokio::time::Instant;
 
+use super::Runtime;
 use super::calls::Callable;
 use super::claim::Claim;
 use super::ending::{EndConversation, ending_events};
 use super::error::{Code, RunError};
 use super::next::{Budget, Next, ending, next};
-use super::{Progress, Runtime};
-use crate::app::Agent;
-use crate::model::{Listener, ModelError, Question, ToolSchema};
+use crate::app::{Agent, TeamPattern};
+use crate::model::{ModelError, Question, ToolSchema};
 use crate::session::{CallRef, Ending, Event, Owner, Reply, Run, Session, ThreadName};
-use crate::tools::Role;
-use crate::tools::ToolSpec;
+use crate::tools::{Role, ToolSpec, Toolset};
 
 /// One agent at work on one thread of a run.
 pub(super) struct Worker<'a> {
     pub runtime: &'a Runtime,
     pub claim: &'a Arc<Claim>,
     pub agent: &'a Agent,
-    /// The agent whose run this is. Its limits and guards bind its delegates too.
+    /// The agent whose run this is. Its limits bind its delegates and members too.
     pub root: &'a Agent,
+    /// Those whose `approval` and `tool_roles` hold here: this agent, and each that it works for.
+    pub guardians: Vec<&'a Agent>,
     pub thread: ThreadName,
-    /// A delegate's prompt. The main thread's is the run's.
+    /// The prompt of any thread but the main one, whose prompt is the run's.
     pub task: Option<String>,
     pub deadline: Instant,
 }
 
 pub(super) enum Stop {
     Finished(Ending),
+    /// Another member of the team now holds the conversation.
+    HandedOff,
     /// With the calls for which approval is still to be asked, and who may give it.
     AwaitsApproval(Vec<(CallRef, Vec<String>)>),
 }
@@ -43,18 +46,54 @@ struct Equipment {
     tools: Vec<Callable>,
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    /// Another agent at work for this one, in the same run.
+    pub fn colleague(&self, agent: &'a Agent, thread: ThreadName, task: Option<String>) -> Self {
+        let guardians = self.guardians.iter().copied().chain([agent]).collect();
+        Self { agent, guardians, thread, task, ..*self }
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.thread.is_main() && self.agent.slug == self.root.slug
+    }
+
+    /// Takes the run as far as it goes, in the way that its agent asks for.
+    pub async fn lead(&self) -> Result<Stop, RunError> {
+        match &self.agent.team {
+            _ if self.agent.plan.is_some() => Box::pin(self.start_plan()).await,
+            Some(team) if team.pattern == TeamPattern::GroupChat => {
+                Box::pin(self.group_chat(team)).await
+            }
+            Some(_) => Box::pin(self.hand_around()).await,
+            None => self.drive().await,
+        }
+    }
+
     pub async fn drive(&self) -> Result<Stop, RunError> {
         let equipment = self.equip().await?;
         loop {
             let decide = |session: &Session, run: &Run| {
-                let next = next(run.steps(&self.thread), self.budget(run), !session.is_overfull());
+                let next =
+                    match next(run.steps(&self.thread), self.budget(run), !session.is_overfull()) {
+                        Next::AskModel { .. }
+                            if self
+                                .holder(session, run)
+                                .is_some_and(|slug| slug != self.agent.slug) =>
+                        {
+                            Next::HandOff
+                        }
+                        Next::AskModel { may_call } => {
+                            Next::AskModel { may_call: may_call && !self.is_out_of_rounds(run) }
+                        }
+                        other => other,
+                    };
                 let asking =
                     matches!(next, Next::AskModel { .. }).then(|| Asking::begin(self.claim));
                 (next, asking)
             };
             match self.claim.read(decide).await? {
                 (Next::Finish(ending), _) => return Ok(Stop::Finished(ending)),
+                (Next::HandOff, _) => return Ok(Stop::HandedOff),
                 (Next::CallTools, _) => {
                     if let Some(unasked) = Box::pin(self.call_tools(&equipment.tools)).await? {
                         return Ok(Stop::AwaitsApproval(unasked));
@@ -82,41 +121,56 @@ impl Worker<'_> {
 
     async fn equip(&self) -> Result<Equipment, RunError> {
         self.runtime.can_run(self.agent)?;
-        let unattended = self.claim.log.name.owner == Owner::Trigger;
-        let role = if self.thread.is_main() { Role::Main } else { Role::Delegate };
-        let toolset = self.runtime.tools.for_agent(self.agent, role, unattended).await;
-        let toolset = toolset.map_err(|why| Code::Setup.because(why))?;
-        let shown = |session: &Session, run: &Run| {
-            (run.request.user.clone(), self.shown_metadata(session, run))
+        let look = |session: &Session, run: &Run| {
+            (run.request.user.clone(), self.shown_metadata(session, run), self.handoff_tools(run))
         };
-        let (user, metadata) = self.claim.read(shown).await?;
-        let parts = [&self.agent.instructions, &toolset.guidance, &metadata];
-        let instructions = parts
-            .map(String::as_str)
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join("\n\n");
+        let (user, metadata, mut added) = self.claim.read(look).await?;
+        let workflows = self.workflow_toolset().await?;
+        added.extend(workflows.tools);
+        added.extend(
+            (self.root.sessions.end_tool && self.thread.is_main())
+                .then(|| Arc::new(EndConversation) as _),
+        );
 
-        let ends = (self.agent.sessions.end_tool && self.thread.is_main())
-            .then(|| Arc::new(EndConversation) as _);
-        let all = toolset.tools.into_iter().chain(ends).map(Callable::Tool).chain(self.delegates());
+        let unattended = self.claim.log.name.owner == Owner::Trigger;
+        let role = if self.thread.is_delegate() { Role::Delegate } else { Role::Main };
+        // A moderator only names a speaker.
+        let toolset = if self.thread.is_moderation() {
+            Ok(Toolset::default())
+        } else {
+            self.runtime.tools.for_agent(self.agent, role, unattended, &added).await
+        };
+        let toolset = toolset.map_err(|why| Code::Setup.because(why))?;
+
+        let mut parts = vec![
+            self.agent.instructions.as_str(),
+            &workflows.guidance,
+            &toolset.guidance,
+            &metadata,
+        ];
+        parts.retain(|part| !part.is_empty());
         let is_permitted = |tool: &Callable| {
             let mut rules = self.rules(tool.spec(), |agent| &agent.tool_roles);
             rules.all(|roles| user.as_ref().is_some_and(|user| user.has_any(roles)))
         };
-        Ok(Equipment { instructions, tools: all.filter(is_permitted).collect() })
+        let tools = toolset
+            .tools
+            .into_iter()
+            .map(Callable::Tool)
+            .chain(self.delegates())
+            .filter(is_permitted);
+        Ok(Equipment { instructions: parts.join("\n\n"), tools: tools.collect() })
     }
 
-    /// The roles that this agent and its caller list for `tool`, under one of their keys.
+    /// The roles that the guardians list for `tool`, under one of their keys.
     pub fn rules<'s>(
         &'s self,
         tool: &'s ToolSpec,
         key: fn(&Agent) -> &BTreeMap<String, Vec<String>>,
     ) -> impl Iterator<Item = &'s Vec<String>> {
-        tool.names()
-            .flat_map(move |name| [self.agent, self.root].map(|agent| key(agent).get(name)))
-            .flatten()
+        tool.names().flat_map(move |name| {
+            self.guardians.iter().filter_map(move |agent| key(agent).get(name))
+        })
     }
 
     /// As JSON, so that a caller's text cannot pass for instructions.
@@ -152,9 +206,9 @@ impl Worker<'_> {
                     tools: schemas.collect(),
                     may_call,
                     max_output_tokens: self.agent.max_output_tokens,
-                    tuned: self.thread.is_main(),
+                    tuned: self.is_root(),
                     deadline: self.deadline,
-                    listener: self.listener(),
+                    listener: self.listener(run),
                 })
             };
             match self.claim.read(ask).await?.await {
@@ -164,13 +218,9 @@ impl Worker<'_> {
         }
     }
 
-    fn listener(&self) -> Option<Listener> {
-        let observer = self.claim.observer.clone().filter(|_| self.thread.is_main())?;
-        Some(Arc::new(move |fragment| observer(Progress::Fragment(fragment))))
-    }
-
     /// The agent's answer ends the run in the same append, so a plain turn takes two in all.
-    async fn write_reply(&self, reply: Reply) -> Result<Option<Ending>, RunError> {
+    pub async fn write_reply(&self, mut reply: Reply) -> Result<Option<Ending>, RunError> {
+        reply.agent = reply.agent.or_else(|| self.speaker());
         let ending =
             (reply.calls.is_empty() && self.thread.is_main()).then(|| ending(reply.limited));
         let events = |session: &Session, run: &Run| {

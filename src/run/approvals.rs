@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::Either;
 use serde::{Deserialize, Serialize};
 
 use super::claim::Claim;
@@ -32,13 +33,12 @@ impl Runtime {
     ) -> Result<bool, RunError> {
         let (store, paths, name) = (&self.sessions.store, &self.sessions.paths, &claim.log.name);
         let marker = Marker { session: name.clone(), run: claim.run.clone() };
+        let agent = claim.read(|_, run| run.approving_agent(&name.agent).to_owned()).await?;
         let mut events = Vec::new();
         for (call, roles) in unasked {
             let approval = random_id();
-            store.put(&paths.approval(&name.agent, &approval), None, &marker).await?;
-            store
-                .put(&format!("{}/{approval}", paths.undecided(&name.agent)), None, &marker)
-                .await?;
+            store.put(&paths.approval(&agent, &approval), None, &marker).await?;
+            store.put(&format!("{}/{approval}", paths.undecided(&agent)), None, &marker).await?;
             events.push(Event::ApprovalRequested { run: claim.run.clone(), call, approval, roles });
         }
         events.push(Event::RunParked { run: claim.run.clone() });
@@ -86,16 +86,29 @@ impl Runtime {
                 (),
             ))
         };
-        self.sessions.open(&name).try_update(record).await?;
-
-        let (owner, session) = (name.owner.clone(), Choice::Named(name.id.clone()));
-        let finished = self.run(Turn {
-            agent: agent.clone(),
-            owner,
-            session,
-            want: Want::Resume(run),
-            observer: None,
-        });
+        let log = self.sessions.open(&name);
+        log.try_update(record).await?;
+        let decided = log.cached().await.run(&run).cloned().ok_or_else(no_such_approval)?;
+        let finished = match decided.request.workflow.clone() {
+            // Its workflow takes it on, where no crash can lose it.
+            Some(workflow) => {
+                self.orchestrator()?.unpark(&workflow).await?;
+                Either::Left(std::future::ready(Ok(Finished {
+                    session: name.id.clone(),
+                    run: decided,
+                })))
+            }
+            None => {
+                let (owner, session) = (name.owner.clone(), Choice::Named(name.id.clone()));
+                Either::Right(self.run(Turn {
+                    agent: agent.clone(),
+                    owner,
+                    session,
+                    want: Want::Resume(run),
+                    observer: None,
+                }))
+            }
+        };
         // One that stays behind is dropped by the next listing.
         _ = store.delete(&format!("{}/{id}", paths.undecided(&agent.slug)), None).await;
         Ok((name, finished.await))

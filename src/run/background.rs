@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Code, RunError};
 use super::{Choice, Runtime, Turn, Want};
 use crate::session::{Event, Log, RunState, Session, SessionName};
+use crate::store::Queue;
 
 /// How long a message may precede its run. It is sent first, and the run may never have followed.
 const LONGEST_HEAD_START: Duration = Duration::from_secs(120);
@@ -24,11 +26,17 @@ enum Work {
     Run { session: SessionName, run: String, announced_at: DateTime<Utc> },
 }
 
+/// `None` for a message of another kind.
+pub fn read_work<T: DeserializeOwned>(message: &[u8]) -> Option<T> {
+    // The host decodes the base64 unless host.json tells it not to.
+    serde_json::from_slice(BASE64_STANDARD.decode(message).as_deref().unwrap_or(message)).ok()
+}
+
 impl Runtime {
     pub(super) async fn announce(&self, session: &SessionName, run: &str) -> Result<(), RunError> {
         let work =
             Work::Run { session: session.clone(), run: run.to_owned(), announced_at: Utc::now() };
-        self.send(&work, Duration::ZERO).await
+        self.send_work(&work, Duration::ZERO).await
     }
 
     /// For whoever has just ended a run.
@@ -45,16 +53,24 @@ impl Runtime {
         }
     }
 
-    async fn send(&self, work: &Work, delay: Duration) -> Result<(), RunError> {
-        let queue = self.queue.as_ref().map_err(|why| Code::Setup.because(why))?;
-        Ok(queue.send(&BASE64_STANDARD.encode(serde_json::json!(work).to_string()), delay).await?)
+    pub fn queue(&self) -> Result<&Arc<dyn Queue>, RunError> {
+        self.queue.as_ref().map_err(|why| Code::Setup.because(why))
+    }
+
+    pub async fn send_work(
+        &self,
+        work: &(impl Serialize + Sync),
+        delay: Duration,
+    ) -> Result<(), RunError> {
+        Ok(self
+            .queue()?
+            .send(&BASE64_STANDARD.encode(serde_json::json!(work).to_string()), delay)
+            .await?)
     }
 
     /// Carries out one message of the work queue. After an error it is delivered again.
     pub async fn work_on(self: &Arc<Self>, message: &[u8]) -> Result<(), RunError> {
-        // The host decodes the base64 unless host.json tells it not to.
-        let json = BASE64_STANDARD.decode(message).unwrap_or_else(|_| message.to_vec());
-        let work: Work = serde_json::from_slice(&json).map_err(|_| {
+        let work: Work = read_work(message).ok_or_else(|| {
             Code::InvalidInput.because("the work queue holds a message that agenthost did not send")
         })?;
         let Work::Run { session, run, announced_at } = &work;
@@ -75,13 +91,13 @@ impl Runtime {
         let age = (Utc::now() - announced_at).to_std().unwrap_or_default();
         match error.code {
             Code::NotFound if age < LONGEST_HEAD_START => {
-                self.send(&work, age.max(Duration::from_secs(1))).await
+                self.send_work(&work, age.max(Duration::from_secs(1))).await
             }
             // It was erased, or it failed and its session has since been closed.
             Code::NotFound | Code::Closed => Ok(()),
             // Waiting here would hold a slot of the host's, perhaps the one that the run ahead needs.
-            Code::Busy | Code::Overloaded => self.send(&work, RECHECK_BEHIND_RUN).await,
-            Code::Parked => self.send(&work, RECHECK_BEHIND_APPROVAL).await,
+            Code::Busy | Code::Overloaded => self.send_work(&work, RECHECK_BEHIND_RUN).await,
+            Code::Parked => self.send_work(&work, RECHECK_BEHIND_APPROVAL).await,
             _ => {
                 // Deliveries run out, and a run that stayed queued would then block its session.
                 let fail = |session: &Session, _| {

@@ -52,18 +52,22 @@ struct Plan<'t> {
 impl Worker<'_> {
     /// A delegate has no delegates of its own, so agents may name each other.
     pub fn delegates(&self) -> impl Iterator<Item = Callable> {
-        self.agent.subagents.iter().filter(|_| self.thread.is_main()).filter_map(|subagent| {
-            let agent = self.runtime.app.agent(&subagent.slug)?;
-            let spec = ToolSpec {
-                name: subagent.tool_name(),
-                description: subagent.when.clone().unwrap_or_else(|| agent.description.clone()),
-                parameters: schema_of::<Delegation>(),
-                // Its steps are in the same ledger, so running it again only resumes it.
-                idempotent: true,
-                ..ToolSpec::default()
-            };
-            Some(Callable::Delegate(agent.clone(), spec))
-        })
+        self.agent
+            .subagents
+            .iter()
+            .filter(|_| self.thread.is_main() || self.thread.is_speech())
+            .filter_map(|subagent| {
+                let agent = self.runtime.app.agent(&subagent.slug)?;
+                let spec = ToolSpec {
+                    name: subagent.tool_name(),
+                    description: subagent.when.clone().unwrap_or_else(|| agent.description.clone()),
+                    parameters: schema_of::<Delegation>(),
+                    // Its steps are in the same ledger, so running it again only resumes it.
+                    idempotent: true,
+                    ..ToolSpec::default()
+                };
+                Some(Callable::Delegate(agent.clone(), spec))
+            })
     }
 
     pub async fn call_tools(&self, tools: &[Callable]) -> Result<Waiting, RunError> {
@@ -157,13 +161,13 @@ impl Worker<'_> {
                 Err(refusal) => return self.claim.write_result(&at, refusal, None).await.map(|()| None),
             };
             let deadline = self.deadline.min(Instant::now() + agent.timeout);
-            let delegate = Worker { agent, thread: at.delegate_thread(), task, deadline, ..*self };
+            let delegate = Worker { deadline, ..self.colleague(agent, at.delegate_thread(), task) };
             let result = match timeout_at(deadline, delegate.drive()).await.unwrap_or_else(|_| Err(timed_out())) {
                 Ok(Stop::AwaitsApproval(unasked)) => return Ok(Some(unasked)),
-                Ok(Stop::Finished(ending)) => {
+                Ok(stop) => {
                     let answer = |_: &Session, run: &Run| run.steps(&delegate.thread).last().map(|step| step.text.clone());
                     match self.claim.read(answer).await?.unwrap_or_default() {
-                        text if text.is_empty() && ending != Ending::Completed => {
+                        text if text.is_empty() && !matches!(stop, Stop::Finished(Ending::Completed)) => {
                             failed("the specialist reached a limit before it could answer.")
                         }
                         text => succeeded(text),

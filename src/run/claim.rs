@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::audit::audit;
+use super::audit::Audited;
 use super::error::{Code, RunError};
 use super::{Observer, Progress};
-use crate::session::{CallRef, Event, EventId, Log, Outcome, Run, Session, ToolResult};
+use crate::session::{CallRef, Event, Log, Outcome, Run, Session, StateChange, ToolResult};
 use crate::tools::interrupted;
 
 /// Also how soon a cancel from another instance is seen.
@@ -26,12 +25,6 @@ pub(super) struct Claim {
     pub stop: CancellationToken,
     /// Model steps under way, which the log does not show yet.
     pub asking: AtomicUsize,
-}
-
-/// A tool's new state, and the event of the state that it began from.
-pub(super) struct StateChange {
-    pub from: EventId,
-    pub state: Map<String, Value>,
 }
 
 impl Claim {
@@ -86,9 +79,9 @@ impl Claim {
         );
         let decide = |session: &Session, _| {
             // A late result and a live call can begin from the same state; only one may change it.
-            let (result, change) = match &change {
-                Some(change) if change.from != session.state_event => (&unsaved, None),
-                change => (&result, change.as_ref()),
+            let (result, state) = match change.as_ref().map(|change| change.onto(&session.state)) {
+                Some(None) => (&unsaved, None),
+                state => (&result, state.flatten()),
             };
             let is_news = session.run(&self.run).and_then(|run| run.call(at)).is_some_and(|call| {
                 call.result().is_none_or(|known| {
@@ -100,7 +93,7 @@ impl Claim {
                 call: at.clone(),
                 result: result.clone(),
             };
-            let changed = change.map(|change| Event::StateChanged { state: change.state.clone() });
+            let changed = state.map(|state| Event::StateChanged { state, task: None });
             (is_news.then(|| changed.into_iter().chain([finished()]).collect()), ())
         };
         let mut written = self.log.update(decide).await;
@@ -117,8 +110,20 @@ impl Claim {
 
     pub async fn audit(&self, calls: impl IntoIterator<Item = &CallRef>) {
         let session = self.log.cached().await;
-        if let Some(run) = session.run(&self.run) {
-            calls.into_iter().for_each(|at| audit(&self.log, &session, run, at));
+        let Some(run) = session.run(&self.run) else { return };
+        let (user, metadata) = (run.request.user.as_ref(), &session.metadata_for(run));
+        for call in calls.into_iter().filter_map(|at| run.call(at)) {
+            if let Some(outcome) = call.result().map(|result| result.outcome) {
+                Audited {
+                    session: &self.log.name,
+                    user,
+                    run: &run.id,
+                    tool: &call.asked.name,
+                    outcome,
+                    metadata,
+                }
+                .log();
+            }
         }
     }
 

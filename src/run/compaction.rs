@@ -21,7 +21,11 @@ const MIN_PART_BYTES: usize = 256;
 impl Worker<'_> {
     /// Compacts when the last step's reported usage has reached `sessions.compact_at_tokens`.
     pub async fn compact_ahead(&self) -> Result<(), RunError> {
-        let Some(threshold) = self.agent.sessions.compact_at_tokens else { return Ok(()) };
+        let of_session =
+            self.root.sessions.compact_at_tokens.filter(|_| !self.thread.is_delegate());
+        let Some(threshold) = self.agent.sessions.compact_at_tokens.or(of_session) else {
+            return Ok(());
+        };
         let is_due = |session: &Session, run: &Run| {
             let compacted = run.thread(&self.thread).map_or(0, |thread| thread.compaction_event);
             let items = session.conversation(run, &self.thread, self.prompt(run));

@@ -1,9 +1,10 @@
 //! How runs and sessions end: by themselves, by a cancel, by their host's silence, or with age.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use serde_json::{Map, Value, json};
 
 use super::Runtime;
@@ -61,7 +62,13 @@ impl Tool for EndConversation {
 
 impl Runtime {
     /// Ends the active run in the log. Its holder, wherever it is, finds that at its next write.
-    pub async fn cancel(&self, agent: &Agent, log: &Log) -> Result<Run, RunError> {
+    /// With `only`, no other run is ended.
+    pub async fn cancel(
+        &self,
+        agent: &Agent,
+        log: &Log,
+        only: Option<&str>,
+    ) -> Result<Run, RunError> {
         let cancel = |session: &Session| {
             let idle = || {
                 if session.exists() {
@@ -70,7 +77,10 @@ impl Runtime {
                     no_such_session()
                 }
             };
-            let run = session.active_run().ok_or_else(idle)?;
+            let run = session
+                .active_run()
+                .filter(|run| only.is_none_or(|id| id == run.id))
+                .ok_or_else(idle)?;
             Ok::<_, RunError>((
                 ending_events(&agent.sessions, session, run, Ending::Cancelled),
                 run.id.clone(),
@@ -93,13 +103,39 @@ impl Runtime {
         log.update(close).await?.then_some(()).ok_or_else(no_such_session)
     }
 
-    /// False if there was no such session, or `is_due` says that it should stay.
-    pub async fn erase(
-        &self,
-        name: &SessionName,
-        is_due: impl Fn(&Session) -> bool,
-    ) -> Result<bool, RunError> {
-        Ok(self.sessions.erase(name, is_due).await?.is_some())
+    /// False if there was no such session.
+    pub async fn erase(&self, name: &SessionName) -> Result<bool, RunError> {
+        self.erase_if(name, None).await
+    }
+
+    /// With a `ttl`, only if the session has been idle for that long, its workflows included.
+    async fn erase_if(&self, name: &SessionName, ttl: Option<Duration>) -> Result<bool, RunError> {
+        let is_due = |session: &Session| {
+            let waits = |run: &Run| matches!(run.state, RunState::Parked | RunState::Queued);
+            ttl.is_none_or(|ttl| {
+                is_older(session.updated_at, ttl) && !session.runs.iter().any(waits)
+            })
+        };
+        let log = self.sessions.open(name);
+        let digest = log
+            .current()
+            .await
+            .ok()
+            .filter(|session| is_due(session))
+            .map(|session| log.digest(&session));
+        let workflows = self.orchestrator().ok().zip(digest);
+        if let Some((workflows, digest)) = &workflows {
+            if ttl.is_some() && workflows.has_active(&name.agent, digest).await? {
+                return Ok(false);
+            }
+            // Before the log, which is all that can find them; and after, for one that a run has just begun.
+            workflows.clone().erase(&name.agent, digest).await?;
+        }
+        let erased = self.sessions.erase(name, is_due).await?;
+        if let (Some((workflows, digest)), Some(_)) = (workflows, &erased) {
+            workflows.erase(&name.agent, &digest).await?;
+        }
+        Ok(erased.is_some())
     }
 
     /// Erases the sessions that have outlived their agent's `sessions.ttl`, and counts them.
@@ -107,19 +143,12 @@ impl Runtime {
         let mut erased = 0;
         for agent in &self.app.agents {
             let Some(ttl) = agent.sessions.ttl else { continue };
-            let is_old = |time: chrono::DateTime<Utc>| {
-                (Utc::now() - time).to_std().is_ok_and(|age| age >= ttl)
-            };
-            let is_due = |session: &Session| {
-                let waits = |run: &Run| matches!(run.state, RunState::Parked | RunState::Queued);
-                is_old(session.updated_at) && !session.runs.iter().any(waits)
-            };
             let mut cursor = None;
             loop {
                 let (listed, next) =
                     self.sessions.list(&agent.slug, None, cursor.as_deref(), 1000).await?;
-                for session in listed.iter().filter(|session| is_old(session.modified)) {
-                    erased += usize::from(self.erase(&session.name, is_due).await?);
+                for session in listed.iter().filter(|session| is_older(session.modified, ttl)) {
+                    erased += usize::from(self.erase_if(&session.name, Some(ttl)).await?);
                 }
                 cursor = next;
                 if cursor.is_none() {
@@ -129,4 +158,8 @@ impl Runtime {
         }
         Ok(erased)
     }
+}
+
+fn is_older(time: DateTime<Utc>, than: Duration) -> bool {
+    (Utc::now() - time).to_std().is_ok_and(|age| age >= than)
 }

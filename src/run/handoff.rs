@@ -14,7 +14,10 @@ use crate::tools::{Tool, ToolContext, ToolSpec, failed, succeeded};
 impl Worker<'_> {
     pub async fn hand_around(&self) -> Result<Stop, RunError> {
         loop {
-            let holder = self.claim.read(|session, run| self.holder(session, run).map(str::to_owned)).await?;
+            let holder = self
+                .claim
+                .read(|session, run| self.holder(session, run).map(str::to_owned))
+                .await?;
             let agent = holder.map_or(Ok(self.root), |slug| self.member(&slug))?;
             match self.colleague(agent, ThreadName::MAIN.clone(), None).drive().await? {
                 Stop::HandedOff => {}
@@ -24,27 +27,42 @@ impl Worker<'_> {
     }
 
     fn handoff_team(&self) -> Option<&Team> {
-        self.root.team.as_ref().filter(|team| team.pattern == TeamPattern::Handoff && self.thread.is_main())
+        self.root
+            .team
+            .as_ref()
+            .filter(|team| team.pattern == TeamPattern::Handoff && self.thread.is_main())
     }
 
     /// Whoever was last handed the conversation, in this turn or an earlier one.
     pub fn holder<'s>(&'s self, session: &'s Session, run: &Run) -> Option<&'s str> {
         let team = self.handoff_team()?;
         // The agent that hands over first sees its step's other calls through.
-        let is_through = |of: &Run, step: &Step| of.id != run.id || step.calls.iter().all(|call| call.finished.is_some());
-        let steps = session.runs.iter().flat_map(|of| of.main.steps.iter().filter(move |step| is_through(of, step)));
+        let is_through = |of: &Run, step: &Step| {
+            of.id != run.id || step.calls.iter().all(|call| call.finished.is_some())
+        };
+        let steps = session
+            .runs
+            .iter()
+            .flat_map(|of| of.main.steps.iter().filter(move |step| is_through(of, step)));
         let last = steps.rev().find_map(Step::handoff);
-        Some(last.filter(|slug| team.members.iter().any(|member| member == slug)).unwrap_or(&self.root.slug))
+        Some(
+            last.filter(|slug| team.members.iter().any(|member| member == slug))
+                .unwrap_or(&self.root.slug),
+        )
     }
 
     pub fn handoff_tools(&self, run: &Run) -> Vec<Arc<dyn Tool>> {
         let Some(team) = self.handoff_team() else { return Vec::new() };
         let is_spent = self.has_last_round(run);
-        let others = team.members.iter().chain([&self.root.slug]).filter(|slug| **slug != self.agent.slug);
+        let others =
+            team.members.iter().chain([&self.root.slug]).filter(|slug| **slug != self.agent.slug);
         let tool = |agent: &Arc<crate::app::Agent>| {
             let spec = ToolSpec {
                 name: format!("{HANDOFF_PREFIX}{}", agent.slug),
-                description: format!("Hands the conversation to {}, who answers from then on. {}", agent.slug, agent.description),
+                description: format!(
+                    "Hands the conversation to {}, who answers from then on. {}",
+                    agent.slug, agent.description
+                ),
                 parameters: json!({"type": "object", "properties": {}}),
                 idempotent: true,
                 ..ToolSpec::default()
@@ -56,12 +74,17 @@ impl Worker<'_> {
 
     /// The last round's speaker has tried to pass the conversation on, and now must answer.
     pub fn is_out_of_rounds(&self, run: &Run) -> bool {
-        let was_refused = |step: &Step| step.handoff().is_none() && step.calls.iter().any(|call| call.asked.name.starts_with(HANDOFF_PREFIX));
+        let was_refused = |step: &Step| {
+            step.handoff().is_none()
+                && step.calls.iter().any(|call| call.asked.name.starts_with(HANDOFF_PREFIX))
+        };
         self.has_last_round(run) && run.main.steps.last().is_some_and(was_refused)
     }
 
     fn has_last_round(&self, run: &Run) -> bool {
-        self.handoff_team().is_some_and(|team| run.main.steps.iter().filter_map(Step::handoff).count() + 1 >= team.max_rounds())
+        self.handoff_team().is_some_and(|team| {
+            run.main.steps.iter().filter_map(Step::handoff).count() + 1 >= team.max_rounds()
+        })
     }
 }
 
@@ -79,8 +102,13 @@ impl Tool for Handoff {
 
     async fn call(&self, _: Map<String, Value>, _: ToolContext) -> ToolResult {
         if self.is_spent {
-            return failed("the conversation has been handed over too often. Answer the user yourself.");
+            return failed(
+                "the conversation has been handed over too often. Answer the user yourself.",
+            );
         }
-        succeeded(format!("The conversation is now with {}.", self.spec.name.trim_start_matches(HANDOFF_PREFIX)))
+        succeeded(format!(
+            "The conversation is now with {}.",
+            self.spec.name.trim_start_matches(HANDOFF_PREFIX)
+        ))
     }
 }

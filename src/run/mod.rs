@@ -11,17 +11,24 @@ mod compaction;
 mod ending;
 mod entry;
 mod error;
+mod group_chat;
+mod handoff;
 mod next;
+mod orchestrator;
 mod runtime;
 #[cfg(test)]
 mod tests;
 mod tool_call;
+mod voice;
 
 use std::sync::Arc;
 
 pub use admission::{Want, no_such_run, no_such_session};
 pub use approvals::no_such_approval;
+pub use audit::Audited;
+pub use background::read_work;
 pub use error::{Code, RunError};
+pub use orchestrator::{Orchestrator, Origin};
 pub use runtime::Runtime;
 
 use crate::app::Agent;
@@ -58,9 +65,18 @@ pub struct Finished {
 pub enum Progress<'a> {
     /// Another run has the session.
     Waiting,
-    Fragment(Fragment<'a>),
+    Spoken(Spoken<'a>),
     /// The run as the log now has it.
     Stored(&'a SessionId, &'a Run),
+}
+
+#[derive(Clone, Copy)]
+pub struct Spoken<'a> {
+    pub fragment: Fragment<'a>,
+    /// Who speaks, in a team.
+    pub agent: Option<&'a str>,
+    /// False for a speech that is not the team's answer.
+    pub is_answer: bool,
 }
 
 /// Called on the run's own task, so it must not wait.

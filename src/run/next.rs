@@ -10,6 +10,7 @@ use crate::tools::{ToolSpec, failed};
 pub(super) enum Next {
     AskModel { may_call: bool },
     CallTools,
+    HandOff,
     Finish(Ending),
 }
 

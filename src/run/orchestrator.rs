@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
+use super::Runtime;
 use super::agent_loop::{Stop, Worker};
 use super::error::{Code, RunError};
-use super::Runtime;
 use crate::app::Agent;
 use crate::session::metadata::Pairs;
 use crate::session::{Ending, Reply, Run, Session, SessionName, User, WorkflowRef};
@@ -29,7 +29,12 @@ pub trait Orchestrator: Send + Sync {
     async fn toolset(self: Arc<Self>, agent: &Agent, origin: Origin) -> Result<Toolset, RunError>;
 
     /// Starts the agent's written plan, once for each run, and says where to follow it.
-    async fn start_plan(self: Arc<Self>, agent: &Agent, origin: Origin, input: Value) -> Result<Value, RunError>;
+    async fn start_plan(
+        self: Arc<Self>,
+        agent: &Agent,
+        origin: Origin,
+        input: Value,
+    ) -> Result<Value, RunError>;
 
     /// An approval that one of the workflow's agents waited for has been decided.
     async fn unpark(self: Arc<Self>, workflow: &WorkflowRef) -> Result<(), RunError>;
@@ -55,7 +60,10 @@ impl Worker<'_> {
     /// and lets a repeated request or event find what the first one started.
     pub async fn start_plan(&self) -> Result<Stop, RunError> {
         let input = |prompt: &str| serde_json::from_str(prompt).unwrap_or_else(|_| prompt.into());
-        let (origin, input) = self.claim.read(|session, run| (self.origin(session, run), input(&run.request.prompt))).await?;
+        let (origin, input) = self
+            .claim
+            .read(|session, run| (self.origin(session, run), input(&run.request.prompt)))
+            .await?;
         let started = self.runtime.orchestrator()?.start_plan(self.agent, origin, input).await?;
         self.write_reply(Reply { text: started.to_string(), ..Reply::default() }).await?;
         Ok(Stop::Finished(Ending::Completed))
@@ -66,14 +74,16 @@ impl Worker<'_> {
         if self.agent.workflows.is_none() || !self.is_root() {
             return Ok(Toolset::default());
         }
-        let origin = |session: &Session, run: &Run| run.request.workflow.is_none().then(|| self.origin(session, run));
+        let origin = |session: &Session, run: &Run| {
+            run.request.workflow.is_none().then(|| self.origin(session, run))
+        };
         match self.claim.read(origin).await? {
             Some(origin) => self.runtime.orchestrator()?.toolset(self.agent, origin).await,
             None => Ok(Toolset::default()),
         }
     }
 
-    fn origin(&self, session: &Session, run: &Run) -> Origin {
+    pub fn origin(&self, session: &Session, run: &Run) -> Origin {
         let log = &self.claim.log;
         Origin {
             session: log.name.clone(),

@@ -1,8 +1,8 @@
 //! Takes a turn from its arrival to its result: waits for the session, drives the loop, ends the run.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use super::claim::Claim;
 use super::ending::ending_events;
 use super::entry::Entry;
 use super::error::{Code, RunError, timed_out};
-use super::{Finished, Progress, Turn};
+use super::{Finished, Orchestrator, Progress, Turn};
 use crate::app::{Agent, App};
 use crate::model::Model;
 use crate::session::{Ending, Run, RunState, Session, Sessions, ThreadName, Usage, random_id};
@@ -33,6 +33,7 @@ pub struct Runtime {
     /// For background runs, or why there can be none.
     pub(super) queue: Result<Arc<dyn Queue>, String>,
     pub(super) shared: Arc<SharedValues>,
+    pub(super) orchestrator: OnceLock<Weak<dyn Orchestrator>>,
     pub(super) tasks: TaskTracker,
     /// Begins the name of each of this process's claims.
     instance: String,
@@ -67,6 +68,7 @@ impl Runtime {
             app,
             shared: SharedValues::new(sessions.store.clone(), sessions.paths.clone()),
             queue,
+            orchestrator: OnceLock::new(),
             sessions,
             model,
             tools,
@@ -100,9 +102,9 @@ impl Runtime {
 
     /// Refuses, before anything is stored, what could only fail.
     pub(super) fn can_run(&self, agent: &Agent) -> Result<(), RunError> {
-        if let Some(key) = agent.unsupported {
-            return Err(Code::NotImplemented
-                .because(format!("this agent uses `{key}`, which is not supported yet")));
+        // A plan asks no model itself.
+        if agent.plan.is_some() {
+            return Ok(());
         }
         Ok(self.model.resolve(agent.model.as_ref()).map(drop)?)
     }
@@ -143,11 +145,16 @@ impl Runtime {
 
         let agent = &*turn.agent;
         let thread = ThreadName::MAIN.clone();
+        let workflow =
+            claim.log.cached().await.run(&claim.run).and_then(|run| run.request.workflow.clone());
+        let patron = workflow.and_then(|workflow| self.app.agent(&workflow.agent));
+        let guardians = [agent].into_iter().chain(patron.map(|agent| &**agent)).collect();
         let worker = Worker {
             runtime: self,
             claim: &claim,
             agent,
             root: agent,
+            guardians,
             thread,
             task: None,
             deadline,
@@ -174,7 +181,8 @@ impl Runtime {
     /// The ending to write, or `None` once the run is parked.
     async fn work(&self, worker: &Worker<'_>) -> Result<Option<Ending>, RunError> {
         loop {
-            match worker.drive().await? {
+            match worker.lead().await? {
+                Stop::HandedOff => {}
                 Stop::Finished(ending) => return Ok(Some(ending)),
                 Stop::AwaitsApproval(unasked) => {
                     if Box::pin(self.park(worker.claim, unasked)).await? {

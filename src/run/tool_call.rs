@@ -7,10 +7,9 @@ use serde_json::{Map, Value};
 use tokio::time::{timeout, timeout_at};
 
 use super::agent_loop::Worker;
-use super::claim::StateChange;
 use super::error::{Code, RunError, timed_out};
-use crate::json::storable;
-use crate::session::{CallRef, Event, MAX_STATE_BYTES, Run, Session, ToolResult, digest};
+use super::{Origin, Runtime};
+use crate::session::{CallRef, Event, Run, Session, StateChange, ToolResult, digest};
 use crate::tools::{Tool, ToolContext, interrupted};
 
 impl Worker<'_> {
@@ -39,8 +38,9 @@ impl Worker<'_> {
         }
         let begin = |session: &Session, run: &Run| {
             let state = if turn.is_some() { session.state.clone() } else { Map::new() };
-            let before = StateChange { from: session.state_event, state };
-            (self.context(session, run, &at, before.state.clone()), before)
+            let origin = self.origin(session, run);
+            let key = digest(&[&origin.session_digest, &run.id, &at.to_string()]);
+            (self.runtime.tool_context(origin, key, state.clone()), state)
         };
         let (context, before) = claim.read(begin).await?;
         let state = context.state.clone();
@@ -59,36 +59,34 @@ impl Worker<'_> {
             let mut result = cut(result.unwrap_or_else(late), max_bytes);
 
             let after = std::mem::take(&mut *state.lock());
-            let has_changed = turn.is_some() && result.succeeded() && after != before.state;
-            let mut change = has_changed.then_some(StateChange { state: after, ..before });
-            let fault = change.as_ref().and_then(|new| storable(&new.state, MAX_STATE_BYTES).err());
-            if let Some(why) = fault {
-                result = interrupted(format!("the tool's state {why} and was not saved"));
-                change = None;
+            let mut change = StateChange::between(before, after)
+                .filter(|_| turn.is_some() && result.succeeded());
+            if let Some(why) = change.as_ref().and_then(StateChange::fault) {
+                (result, change) = (interrupted(why), None);
             }
             claim.write_result(&at, result, change).await
         });
         task.await.unwrap_or_else(|_| Err(Code::Internal.because("a tool call crashed")))
     }
+}
 
-    fn context(
+impl Runtime {
+    pub fn tool_context(
         &self,
-        session: &Session,
-        run: &Run,
-        at: &CallRef,
+        origin: Origin,
+        idempotency_key: String,
         state: Map<String, Value>,
     ) -> ToolContext {
-        let session_digest = self.claim.log.digest(session);
-        let idempotency_key = digest(&[&session_digest, &run.id, &at.to_string()]);
-        let user = run.request.user.clone().unwrap_or_default();
+        let Origin { session, session_digest, run, user, metadata } = origin;
+        let user = user.unwrap_or_default();
         ToolContext {
             user_id: user.id,
             tenant_id: user.tenant.unwrap_or_default(),
             roles: user.roles,
-            session_id: self.claim.log.name.id.to_string(),
-            run_id: run.id.clone(),
-            metadata: session.metadata_for(run),
-            shared: self.runtime.shared.for_call(&session_digest, &idempotency_key),
+            session_id: session.id.to_string(),
+            run_id: run,
+            metadata,
+            shared: self.shared.for_call(&session_digest, &idempotency_key),
             state: Arc::new(Mutex::new(state)),
             idempotency_key,
             session_digest,

@@ -17,14 +17,22 @@ impl Worker<'_> {
         let observer = self.claim.observer.clone()?;
         let part = match run.speeches.last() {
             _ if self.thread.is_main() => Part::Answer,
-            Some(speech) if self.thread.is_speech() && speech.part != Part::Candidate => speech.part,
+            Some(speech) if self.thread.is_speech() && speech.part != Part::Candidate => {
+                speech.part
+            }
             _ => return None,
         };
         let agent = self.speaker();
         // Until it grows long, the text of an agent that can hand over may not be the answer.
         let held = Mutex::new((agent.is_some() && self.thread.is_main()).then(String::new));
         Some(Arc::new(move |fragment| {
-            let say = |fragment: Fragment| observer(Progress::Spoken(Spoken { fragment, agent: agent.as_deref(), is_answer: part == Part::Answer }));
+            let say = |fragment: Fragment| {
+                observer(Progress::Spoken(Spoken {
+                    fragment,
+                    agent: agent.as_deref(),
+                    is_answer: part == Part::Answer,
+                }))
+            };
             let held = &mut *held.lock();
             match (fragment, held.as_mut()) {
                 (Fragment::Answer(text), Some(start)) => *start += text,

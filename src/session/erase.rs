@@ -76,9 +76,10 @@ impl Sessions {
     fn markers(&self, name: &SessionName, session: &Session) -> Vec<String> {
         let mut markers = Vec::new();
         for run in &session.runs {
+            let agent = run.approving_agent(&name.agent);
             for approval in run.calls().filter_map(|call| call.approval.as_ref()) {
-                markers.push(self.paths.approval(&name.agent, &approval.id));
-                markers.push(format!("{}/{}", self.paths.undecided(&name.agent), approval.id));
+                markers.push(self.paths.approval(agent, &approval.id));
+                markers.push(format!("{}/{}", self.paths.undecided(agent), approval.id));
             }
             let key = run.request.key.as_ref().filter(|_| matches!(name.owner, Owner::User(_)));
             markers.extend(key.map(|key| self.paths.retry_key(&name.agent, &name.owner, &key.id)));

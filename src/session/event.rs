@@ -80,6 +80,15 @@ pub enum Event {
     /// A tool's change is in the same append as its result.
     StateChanged {
         state: Map<String, Value>,
+        /// The key of the workflow task that made it, whose result is in another log.
+        #[serde(default, skip_serializing_if = "is_default")]
+        task: Option<String>,
+    },
+    /// Begins the next speech of a group chat.
+    SpeakerChosen {
+        run: String,
+        agent: String,
+        part: Part,
     },
 }
 
@@ -93,6 +102,7 @@ impl Event {
             | Self::ToolFinished { run, .. }
             | Self::ApprovalRequested { run, .. }
             | Self::ApprovalDecided { run, .. }
+            | Self::SpeakerChosen { run, .. }
             | Self::RunParked { run }
             | Self::Compacted { run, .. }
             | Self::RunEnded { run, .. }
@@ -113,6 +123,25 @@ pub struct Request {
     pub user: Option<User>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
+    /// The workflow whose task this is. Its agent's guards bind the run too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workflow: Option<WorkflowRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkflowRef {
+    pub agent: String,
+    pub id: String,
+}
+
+/// What is known, as a speech begins, of its place in the team's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Aside,
+    /// It is the answer if the moderator finishes after it.
+    Candidate,
+    Answer,
 }
 
 /// A caller whose identity has been verified.
@@ -141,12 +170,33 @@ pub struct RetryKey {
     pub body: String,
 }
 
-/// One line of model steps in a run: empty for the agent's own, or that of a delegate.
+/// One line of model steps in a run: empty for the agent's own; else a delegate's, a speaker's
+/// or a moderator's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadName(String);
 
 impl ThreadName {
     pub const MAIN: &Self = &Self(String::new());
+
+    pub fn speech(round: usize) -> Self {
+        Self(format!("speech{round}"))
+    }
+
+    pub fn moderation(round: usize) -> Self {
+        Self(format!("moderation{round}"))
+    }
+
+    pub fn is_delegate(&self) -> bool {
+        self.0.contains('/')
+    }
+
+    pub fn is_speech(&self) -> bool {
+        self.0.starts_with("speech") && !self.is_delegate()
+    }
+
+    pub fn is_moderation(&self) -> bool {
+        self.0.starts_with("moderation")
+    }
 
     pub fn is_main(&self) -> bool {
         self.0.is_empty()
@@ -178,6 +228,9 @@ impl std::fmt::Display for CallRef {
 /// One answer of the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
+    /// Whose it is, in a team's run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
     /// As it was asked for.
     pub model: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -269,6 +322,12 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// As callers see it.
+    pub fn to_json(self) -> Value {
+        let Self { input_tokens, output_tokens } = self;
+        serde_json::json!({"input_tokens": input_tokens, "output_tokens": output_tokens, "total_tokens": self.total_tokens()})
+    }
+
     pub fn total_tokens(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }

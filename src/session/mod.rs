@@ -10,6 +10,7 @@ mod name;
 mod paths;
 mod run;
 mod state;
+mod state_change;
 #[cfg(test)]
 mod tests;
 
@@ -21,4 +22,5 @@ pub use log::{Log, LogError};
 pub use name::{Owner, SessionId, SessionName, digest, random_id};
 pub use paths::{Paths, app_name};
 pub use run::*;
-pub use state::{Item, MAX_STATE_BYTES, Session};
+pub use state::{Item, Session};
+pub use state_change::{MAX_STATE_BYTES, StateChange};

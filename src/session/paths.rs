@@ -57,6 +57,14 @@ impl Paths {
         format!("keys/{}/{agent}/{owner}/{key}", self.app)
     }
 
+    pub fn workflows(&self) -> String {
+        format!("workflows/{}", self.app)
+    }
+
+    pub fn active_workflows(&self) -> String {
+        format!("active/{}", self.app)
+    }
+
     pub fn shared_value(&self, key: &str) -> String {
         format!("shared/{}/{}", self.app, digest(&[key]))
     }

@@ -1,11 +1,15 @@
 //! One run as its events leave it: the steps taken, the ledger of tool calls, and who holds it.
 
 use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
 
 use super::event::*;
 
 /// An event's position in its log, from 1.
 pub type EventId = u64;
+
+/// With an agent's slug, the name of the tool that hands a conversation to it.
+pub const HANDOFF_PREFIX: &str = "handoff_to_";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
@@ -14,7 +18,9 @@ pub struct Run {
     pub request: Request,
     pub state: RunState,
     pub main: Thread,
-    pub delegates: Vec<Thread>,
+    /// Those of delegates, speakers and moderators.
+    pub side_threads: Vec<Thread>,
+    pub speeches: Vec<Speech>,
     /// It was queued and has not come to rest since, so a message of the work queue will resume it.
     pub background: bool,
     /// It was the session's last turn.
@@ -39,6 +45,13 @@ pub enum RunState {
     Ended(Ending),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Speech {
+    pub event: EventId,
+    pub agent: String,
+    pub part: Part,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Thread {
     pub name: ThreadName,
@@ -57,6 +70,7 @@ pub struct Thread {
 pub struct Step {
     pub event: EventId,
     pub created_at: DateTime<Utc>,
+    pub agent: Option<String>,
     pub model: String,
     pub text: String,
     pub reasoning: Vec<Reasoning>,
@@ -83,6 +97,28 @@ pub struct Approval {
     pub decision: Option<Decision>,
 }
 
+impl Step {
+    /// The agent that this step handed the conversation to. Of several, the first counts.
+    pub fn handoff(&self) -> Option<&str> {
+        let mut done = self.calls.iter().filter(|call| {
+            self.agent.is_some() && call.result().is_some_and(ToolResult::succeeded)
+        });
+        done.find_map(|call| call.asked.name.strip_prefix(HANDOFF_PREFIX))
+    }
+}
+
+impl Approval {
+    /// As callers see it.
+    pub fn to_json(&self, Call { asked, .. }: &Call) -> Value {
+        let mut entry =
+            json!({"approval_id": self.id, "tool_name": asked.name, "arguments": asked.arguments});
+        if !self.roles.is_empty() {
+            entry["roles"] = json!(self.roles);
+        }
+        entry
+    }
+}
+
 impl Call {
     pub const UNKNOWN_OUTCOME: &str = "Error: this call was interrupted and its outcome is unknown. \
         It may have taken effect, so do not repeat it; check its effect or tell the user.";
@@ -107,7 +143,7 @@ impl Call {
 
 impl Run {
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
-        std::iter::once(&self.main).chain(&self.delegates)
+        std::iter::once(&self.main).chain(&self.side_threads)
     }
 
     /// `None` for a delegate that has taken no step yet.
@@ -127,6 +163,7 @@ impl Run {
     /// The calls that the run still owes a result, those of delegates at work included.
     pub fn open_calls(&self) -> Vec<&Call> {
         let (mut open, mut threads) = (Vec::new(), vec![ThreadName::MAIN.clone()]);
+        threads.extend(self.speeches.len().checked_sub(1).map(ThreadName::speech));
         while let Some(thread) = threads.pop().filter(|_| !self.has_ended()) {
             for (at, call) in self.unanswered(&thread) {
                 threads.push(at.delegate_thread());
@@ -168,6 +205,31 @@ impl Run {
         self.threads().map(|thread| thread.usage).sum()
     }
 
+    /// The steps that a caller is shown, in order, each with the round of its speech if it has one.
+    pub fn shown_steps(&self) -> impl Iterator<Item = (&Step, Option<usize>)> {
+        let spoken = |round| {
+            self.steps(&ThreadName::speech(round)).iter().map(move |step| (step, Some(round)))
+        };
+        (0..self.speeches.len())
+            .flat_map(spoken)
+            .chain(self.main.steps.iter().map(|step| (step, None)))
+    }
+
+    /// Each speaker of a group chat with what it said.
+    pub fn said(&self) -> impl Iterator<Item = (&str, &str)> {
+        let text =
+            |round| self.steps(&ThreadName::speech(round)).last().map_or("", |step| &step.text);
+        self.speeches
+            .iter()
+            .enumerate()
+            .map(move |(round, speech)| (speech.agent.as_str(), text(round)))
+    }
+
+    /// The agent whose routes its approvals are decided at.
+    pub fn approving_agent<'a>(&'a self, own: &'a str) -> &'a str {
+        self.request.workflow.as_ref().map_or(own, |workflow| &workflow.agent)
+    }
+
     /// The agent's last message.
     pub fn response(&self) -> &str {
         self.main.steps.last().map_or("", |step| &step.text)
@@ -204,7 +266,7 @@ impl Run {
 
     /// A prompt that failed before any step is left out, lest it fail every later turn too.
     pub fn is_in_conversation(&self) -> bool {
-        !(self.has_failed() && self.main.steps.is_empty())
+        !(self.has_failed() && self.shown_steps().next().is_none())
     }
 
     pub(super) fn thread_mut(&mut self, name: ThreadName) -> &mut Thread {
@@ -212,11 +274,11 @@ impl Run {
             return &mut self.main;
         }
         let index =
-            self.delegates.iter().position(|thread| thread.name == name).unwrap_or_else(|| {
-                self.delegates.push(Thread { name, ..Thread::default() });
-                self.delegates.len() - 1
+            self.side_threads.iter().position(|thread| thread.name == name).unwrap_or_else(|| {
+                self.side_threads.push(Thread { name, ..Thread::default() });
+                self.side_threads.len() - 1
             });
-        &mut self.delegates[index]
+        &mut self.side_threads[index]
     }
 
     pub(super) fn call_mut(&mut self, at: CallRef) -> Option<&mut Call> {
@@ -224,7 +286,7 @@ impl Run {
     }
 
     pub(super) fn approval_mut(&mut self, id: &str) -> Option<&mut Approval> {
-        let threads = std::iter::once(&mut self.main).chain(&mut self.delegates);
+        let threads = std::iter::once(&mut self.main).chain(&mut self.side_threads);
         let calls = threads.flat_map(|thread| &mut thread.steps).flat_map(|step| &mut step.calls);
         calls.filter_map(|call| call.approval.as_deref_mut()).find(|approval| approval.id == id)
     }

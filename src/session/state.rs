@@ -1,5 +1,7 @@
 //! The fold from a log's events to what is known of its session. No I/O and no clock.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 
 use serde_json::{Map, Value};
@@ -15,8 +17,6 @@ use crate::store::BLOCK_BYTES;
 const FULL_BLOCKS: u64 = 48_000;
 const FULL_BYTES: u64 = 128 * 1024 * 1024;
 const OVERFULL_BLOCKS: u64 = 49_500;
-
-pub const MAX_STATE_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
@@ -34,6 +34,8 @@ pub struct Session {
     pub state: Map<String, Value>,
     /// The event that last changed `state`; 0 for none.
     pub state_event: EventId,
+    /// The workflow tasks whose change of `state` is in it.
+    pub state_tasks: BTreeSet<String>,
     pub is_closed: bool,
     summary: Option<String>,
     pub(super) lines: u64,
@@ -65,6 +67,10 @@ impl Session {
 
     pub fn run(&self, id: &str) -> Option<&Run> {
         self.runs.iter().rfind(|run| run.id == id)
+    }
+
+    pub fn run_with_key(&self, key: &str) -> Option<&Run> {
+        self.runs.iter().rfind(|run| run.request.key.as_ref().is_some_and(|known| known.id == key))
     }
 
     /// The run that has the session's turn. Any others that have not ended are queued behind it.
@@ -123,12 +129,10 @@ impl Session {
         prompt: &'a str,
     ) -> Vec<Item<'a>> {
         let own = run.thread(thread);
-        let mut summary = if thread.is_main() {
-            self.summary.as_deref()
-        } else {
-            own.and_then(|t| t.summary.as_deref())
-        };
-        let earlier = self.runs.iter().take_while(|other| thread.is_main() && other.id != run.id);
+        let own_summary = own.and_then(|thread| thread.summary.as_deref());
+        let has_history = own_summary.is_none() && !thread.is_delegate();
+        let mut summary = if has_history { self.summary.as_deref() } else { own_summary };
+        let earlier = self.runs.iter().take_while(|other| has_history && other.id != run.id);
         let earlier = earlier.filter(|other| other.is_in_conversation() && !other.summarised);
         let turns = earlier.map(|other| (other, other.request.prompt.as_str(), Some(&other.main)));
 
@@ -170,7 +174,10 @@ impl Fold for Session {
         };
         match event {
             Event::MetadataChanged { changes } => metadata::apply(&mut self.metadata, changes),
-            Event::StateChanged { state } => (self.state, self.state_event) = (state, id),
+            Event::StateChanged { state, task } => {
+                (self.state, self.state_event) = (state, id);
+                self.state_tasks.extend(task);
+            }
             Event::RunStarted { run, holder, request } => {
                 metadata::apply(&mut self.metadata, request.metadata.session.clone());
                 // Most sessions have one run, and the cache holds thousands of sessions.
@@ -183,7 +190,8 @@ impl Fold for Session {
                     closed_session: false,
                     state: claimed(holder),
                     main: Thread::default(),
-                    delegates: Vec::new(),
+                    side_threads: Vec::new(),
+                    speeches: Vec::new(),
                     first_event: id,
                     state_event: id,
                     last_event: id,
@@ -221,7 +229,7 @@ impl Session {
             | Event::RunResumed { .. } => {}
             Event::SessionClosed { .. } => (run.closed_session, self.is_closed) = (true, true),
             Event::ModelReplied { thread, reply, .. } => {
-                let Reply { model, text, reasoning, calls, usage, limited } = reply;
+                let Reply { agent, model, text, reasoning, calls, usage, limited } = reply;
                 let unanswered = |asked| Call {
                     asked,
                     approval: None,
@@ -237,6 +245,7 @@ impl Session {
                 thread.steps.push(Step {
                     event: id,
                     created_at: at,
+                    agent,
                     model,
                     text,
                     reasoning,
@@ -261,13 +270,17 @@ impl Session {
                     run.enter(RunState::Decided, id);
                 }
             }
+            Event::SpeakerChosen { agent, part, .. } => {
+                run.speeches.push(Speech { event: id, agent, part })
+            }
             Event::RunParked { .. } => run.enter(RunState::Parked, id),
             Event::RunEnded { ending, .. } => run.enter(RunState::Ended(ending), id),
-            Event::Compacted { thread, cut, summary, usage, .. } => {
+            Event::Compacted { thread, cut, summary, usage, run: own_id } => {
                 let thread = run.thread_mut(thread);
                 thread.usage += usage;
                 thread.compaction_event = id;
-                if thread.name.is_main() {
+                // A speaker sees the earlier turns, and what it makes of them serves everyone.
+                if thread.name.is_main() || cut.step == 0 || cut.run != own_id {
                     let kept = self.runs.iter().position(|run| run.id == cut.run)?;
                     self.runs[..kept].iter_mut().for_each(|run| run.summarised = true);
                     self.runs[kept].main.summarised = cut.step;

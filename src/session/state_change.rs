@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::json::storable;
+
 pub const MAX_STATE_BYTES: usize = 256 * 1024;
 
 pub struct StateChange {
@@ -14,23 +16,27 @@ impl StateChange {
         (before != after).then_some(Self { before, after })
     }
 
-    pub fn is_too_large(&self) -> bool {
-        serde_json::json!(self.after).to_string().len() > MAX_STATE_BYTES
+    /// Why it cannot be saved, if it cannot.
+    pub fn fault(&self) -> Option<String> {
+        storable(&self.after, MAX_STATE_BYTES)
+            .err()
+            .map(|why| format!("the tool's state {why} and was not saved"))
     }
 
     /// `current` with the keys that the call changed. Another instance may have written since the
-    /// call began: its other keys stay, and for the same key this change counts only if it `wins`.
-    pub fn onto(&self, current: &Map<String, Value>, wins: bool) -> Map<String, Value> {
+    /// call began: its other keys stay, and if it changed one of the same this is `None`.
+    pub fn onto(&self, current: &Map<String, Value>) -> Option<Map<String, Value>> {
         let mut state = current.clone();
         for key in self.before.keys().chain(self.after.keys()) {
             let (before, after) = (self.before.get(key), self.after.get(key));
-            if before != after && (wins || current.get(key) == before) {
+            if before != after {
+                (current.get(key) == before).then_some(())?;
                 match after {
                     Some(value) => state.insert(key.clone(), value.clone()),
                     None => state.shift_remove(key),
                 };
             }
         }
-        state
+        Some(state)
     }
 }

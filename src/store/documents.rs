@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, StoreError, Version};
+use super::{Entry, Store, StoreError, Version};
 
 const VERSION: u32 = 1;
 
@@ -52,15 +52,20 @@ impl dyn Store {
     }
 
     pub async fn delete_folder(&self, folder: &str) -> Result<(), StoreError> {
-        let mut cursor = None;
+        for entry in self.list_all(folder).await? {
+            self.delete(&format!("{folder}/{}", entry.name), None).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn list_all(&self, folder: &str) -> Result<Vec<Entry>, StoreError> {
+        let (mut entries, mut cursor) = (Vec::new(), None);
         loop {
             let page = self.list(folder, cursor.as_deref(), 1000).await?;
-            for entry in &page.entries {
-                self.delete(&format!("{folder}/{}", entry.name), None).await?;
-            }
+            entries.extend(page.entries);
             cursor = page.next;
             if cursor.is_none() {
-                return Ok(());
+                return Ok(entries);
             }
         }
     }

@@ -12,6 +12,7 @@ mod skills;
 mod system;
 mod toolbox;
 mod web_request;
+mod workflow_tool;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
@@ -21,7 +22,8 @@ pub use python::{RECORD_FILE, Recorded};
 pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
 pub use system::Role;
-pub use toolbox::Toolbox;
+pub use toolbox::{Toolbox, Toolset};
+pub use workflow_tool::{FailureKind, TaskContext, TaskFailure, WorkflowTool, WorkflowToolSpec};
 
 use crate::session::{Outcome, ToolResult};
 

@@ -5,10 +5,10 @@ mod problems;
 
 use std::sync::Arc;
 
-use super::Tool;
 use super::mcp::McpServers;
 use super::python::Python;
 use super::system::{Role, SystemTools};
+use super::{Tool, WorkflowTool};
 use crate::app::{Agent, App, Place, Subagent};
 use crate::azure::Identities;
 
@@ -44,17 +44,32 @@ impl Toolbox {
     }
 
     /// An `unattended` run has no user to tell of a missing tool, and will be redelivered.
+    /// `added` are the loop's own tools, which keep their names in a clash.
     /// The error is safe to show the caller.
     pub async fn for_agent(
         &self,
         agent: &Agent,
         role: Role,
         unattended: bool,
+        added: &[Arc<dyn Tool>],
     ) -> Result<Toolset, String> {
         self.prepare(agent, unattended).await?;
         let mut tools = self.local(agent, role);
-        tools.extend(self.mcp.for_agent(agent, unattended, || self.names(agent)).await?);
+        tools.extend(added.iter().cloned());
+        let taken = || {
+            let added = added.iter().map(|tool| tool.spec().name.clone());
+            let mut names: Vec<_> = self.names(agent).into_iter().chain(added).collect();
+            names.sort();
+            names.dedup();
+            names
+        };
+        tools.extend(self.mcp.for_agent(agent, unattended, taken).await?);
         Ok(Toolset { tools, guidance: self.system.guidance(agent).to_owned() })
+    }
+
+    /// Those that a plan may call.
+    pub async fn workflow_tools(&self) -> Result<Vec<Arc<dyn WorkflowTool>>, String> {
+        Ok(Vec::new())
     }
 
     /// The agent's tools but for those of MCP servers.

@@ -13,6 +13,7 @@ pub struct WorkflowToolSpec {
     pub description: String,
     /// It wins over the plan's.
     pub policy: Policy,
+    pub needs_approval: bool,
     pub takes_context: bool,
 }
 
@@ -70,5 +71,10 @@ pub trait WorkflowTool: Send + Sync {
     fn spec(&self) -> &WorkflowToolSpec;
 
     /// The future is dropped at the attempt's timeout.
-    async fn call(&self, args: Map<String, Value>, context: ToolContext, task: TaskContext) -> Result<Value, TaskFailure>;
+    async fn call(
+        &self,
+        args: Map<String, Value>,
+        context: ToolContext,
+        task: TaskContext,
+    ) -> Result<Value, TaskFailure>;
 }

@@ -10,7 +10,10 @@ use super::{WorkflowId, Workflows};
 use crate::app::Agent;
 use crate::run::{Choice, Code, RunError, Turn, Want};
 use crate::session::metadata::Metadata;
-use crate::session::{Ending, Log, Request, RetryKey, Run, RunState, SessionId, SessionName, Usage, WorkflowRef, digest};
+use crate::session::{
+    Ending, Log, Request, RetryKey, Run, RunState, SessionId, SessionName, Usage, WorkflowRef,
+    digest,
+};
 use crate::tools::{FailureKind, TaskFailure};
 
 /// Where one round of a job runs.
@@ -23,55 +26,99 @@ struct Place {
 fn place(start: &Start, job: &Job, round: u32) -> Option<Place> {
     let Some(Call::Agent { slug, session, .. }) = &job.call else { return None };
     let key = digest(&[&start.id, &job.name, &round.to_string()]);
-    let id = session.clone().map_or(Some(SessionId::derived(&["task", &key])), |text| text.try_into().ok())?;
-    Some(Place { session: SessionName { agent: slug.clone(), owner: start.session.owner.clone(), id }, key })
+    let id = session
+        .clone()
+        .map_or(Some(SessionId::derived(&["task", &key])), |text| text.try_into().ok())?;
+    Some(Place {
+        session: SessionName { agent: slug.clone(), owner: start.session.owner.clone(), id },
+        key,
+    })
 }
 
 /// The sessions that exist for this workflow alone.
 pub(super) fn private_sessions(machine: &Machine) -> Vec<SessionName> {
-    let jobs = machine.jobs.iter().filter(|job| job.has_run() && matches!(job.call, Some(Call::Agent { session: None, .. })));
-    jobs.flat_map(|job| (0..=job.round).filter_map(|round| place(&machine.start, job, round))).map(|place| place.session).collect()
+    let jobs = machine
+        .jobs
+        .iter()
+        .filter(|job| job.has_run() && matches!(job.call, Some(Call::Agent { session: None, .. })));
+    jobs.flat_map(|job| (0..=job.round).filter_map(|round| place(&machine.start, job, round)))
+        .map(|place| place.session)
+        .collect()
 }
 
 impl Workflows {
-    pub(super) async fn run_agent(self: &Arc<Self>, start: &Start, job: &Job) -> Result<(Outcome, Usage), RunError> {
+    pub(super) async fn run_agent(
+        self: &Arc<Self>,
+        start: &Start,
+        job: &Job,
+    ) -> Result<(Outcome, Usage), RunError> {
         let failed = |failure| Ok((Outcome::Failed(failure), Usage::default()));
-        let (Some(Call::Agent { slug, task, .. }), Some(place)) = (&job.call, place(start, job, job.round)) else {
-            return failed(TaskFailure::contract("its `session` must be 1 to 128 of the characters A-Z, a-z, 0-9, '.', '_' and '-'"));
+        let (Some(Call::Agent { slug, task, .. }), Some(place)) =
+            (&job.call, place(start, job, job.round))
+        else {
+            return failed(TaskFailure::contract(
+                "its `session` must be 1 to 128 of the characters A-Z, a-z, 0-9, '.', '_' and '-'",
+            ));
         };
-        let Some(agent) = self.runtime.app.agent(slug).filter(|agent| self.may_use(start, agent)) else {
+        let Some(agent) = self.runtime.app.agent(slug).filter(|agent| self.may_use(start, agent))
+        else {
             return failed(super::tool_task::no_longer_allowed(slug));
         };
         let shorter = job.policy.timeout.filter(|timeout| *timeout < agent.timeout);
-        let agent = shorter.map_or_else(|| agent.clone(), |timeout| Arc::new(Agent { timeout, ..(**agent).clone() }));
+        let agent = shorter.map_or_else(
+            || agent.clone(),
+            |timeout| Arc::new(Agent { timeout, ..(**agent).clone() }),
+        );
         let request = Request {
             prompt: task.clone(),
             key: Some(RetryKey { id: place.key.clone(), body: String::new() }),
             user: start.user.clone(),
             metadata: Metadata { run: start.metadata.clone(), ..Metadata::default() },
-            workflow: Some(WorkflowRef { agent: start.session.agent.clone(), id: start.id.clone() }),
+            workflow: Some(WorkflowRef {
+                agent: start.session.agent.clone(),
+                id: start.id.clone(),
+            }),
         };
-        let (owner, session) = (place.session.owner.clone(), Choice::Issued(place.session.id.clone()));
-        let error = match self.runtime.run(Turn { agent, owner, session, want: Want::Prompt(request), observer: None }).await {
+        let (owner, session) =
+            (place.session.owner.clone(), Choice::Issued(place.session.id.clone()));
+        let error = match self
+            .runtime
+            .run(Turn { agent, owner, session, want: Want::Prompt(request), observer: None })
+            .await
+        {
             Ok(finished) => return Ok((outcome(slug, &finished.run), finished.run.usage())),
             Err(error) => error,
         };
         let failure = match error.code {
             // Not the task's fault, so no attempt of its own.
-            Code::Storage | Code::Overloaded | Code::Interrupted | Code::Busy | Code::Parked => return Err(error),
-            Code::Timeout if shorter.is_some() => FailureKind::HandlerTransient.because("workflow_task_timeout", error.text),
+            Code::Storage | Code::Overloaded | Code::Interrupted | Code::Busy | Code::Parked => {
+                return Err(error);
+            }
+            Code::Timeout if shorter.is_some() => {
+                FailureKind::HandlerTransient.because("workflow_task_timeout", error.text)
+            }
             Code::Timeout => FailureKind::HandlerTransient.because("subagent_timeout", error.text),
-            Code::RateLimited => FailureKind::HandlerTransient.because("subagent_rate_limited", error.text),
+            Code::RateLimited => {
+                FailureKind::HandlerTransient.because("subagent_rate_limited", error.text)
+            }
             _ => TaskFailure::unknown(error.text),
         };
-        Ok((Outcome::Failed(failure), self.run_at(&place).await?.map(|run| run.usage()).unwrap_or_default()))
+        Ok((
+            Outcome::Failed(failure),
+            self.run_at(&place).await?.map(|run| run.usage()).unwrap_or_default(),
+        ))
     }
 
     /// A written plan names its agents itself; a model's are those that its agent grants now.
     fn may_use(&self, start: &Start, agent: &Agent) -> bool {
         let Some(own) = self.runtime.app.agent(&start.session.agent) else { return false };
-        let is_granted = own.workflows.iter().flat_map(|policy| &policy.subagents).any(|sub| sub.slug == agent.slug);
-        agent.plan.is_none() && (is_granted || start.plan.author == crate::app::plan::Author::Person)
+        let is_granted = own
+            .workflows
+            .iter()
+            .flat_map(|policy| &policy.subagents)
+            .any(|sub| sub.slug == agent.slug);
+        agent.plan.is_none()
+            && (is_granted || start.plan.author == crate::app::plan::Author::Person)
     }
 
     /// Lets parked tasks go on, if the run of any of them is no longer parked.
@@ -80,7 +127,11 @@ impl Workflows {
         let parked = places(&*log.current().await?, |job| matches!(job.stage, Stage::Parked(_)));
         for place in parked {
             if self.run_at(&place).await?.is_none_or(|run| run.state != RunState::Parked) {
-                return Ok(log.update(|record, _| (record.machine.is_some().then(|| vec![Event::Unparked]), ())).await?);
+                return Ok(log
+                    .update(|record, _| {
+                        (record.machine.is_some().then(|| vec![Event::Unparked]), ())
+                    })
+                    .await?);
             }
         }
         Ok(())
@@ -88,10 +139,19 @@ impl Workflows {
 
     /// Ends the runs that the workflow has left behind, so that none spends or waits for nothing.
     pub(super) async fn cancel_agents(&self, log: &Log<Record>) -> Result<(), RunError> {
-        let dropped = places(&*log.cached().await, |job| job.stage == Stage::Dropped && job.has_run());
+        let dropped =
+            places(&*log.cached().await, |job| job.stage == Stage::Dropped && job.has_run());
         for place in dropped {
-            let (Some(agent), Some(run)) = (self.runtime.app.agent(&place.session.agent), self.run_at(&place).await?) else { continue };
-            match self.runtime.cancel(agent, &self.runtime.sessions.open(&place.session), Some(&run.id)).await {
+            let (Some(agent), Some(run)) =
+                (self.runtime.app.agent(&place.session.agent), self.run_at(&place).await?)
+            else {
+                continue;
+            };
+            match self
+                .runtime
+                .cancel(agent, &self.runtime.sessions.open(&place.session), Some(&run.id))
+                .await
+            {
                 Err(error) if error.code == Code::Storage => return Err(error),
                 _ => {}
             }
@@ -107,17 +167,26 @@ impl Workflows {
 
 fn places(record: &Record, is_wanted: impl Fn(&Job) -> bool) -> Vec<Place> {
     let Some(machine) = &record.machine else { return Vec::new() };
-    machine.jobs.iter().filter(|job| is_wanted(job)).filter_map(|job| place(&machine.start, job, job.round)).collect()
+    machine
+        .jobs
+        .iter()
+        .filter(|job| is_wanted(job))
+        .filter_map(|job| place(&machine.start, job, job.round))
+        .collect()
 }
 
 fn outcome(slug: &str, run: &Run) -> Outcome {
     let terminal = |code, why| Outcome::Failed(FailureKind::HandlerTerminal.because(code, why));
     match &run.state {
-        RunState::Ended(Ending::Cancelled) => terminal("subagent_cancelled", "its run was cancelled"),
+        RunState::Ended(Ending::Cancelled) => {
+            terminal("subagent_cancelled", "its run was cancelled")
+        }
         RunState::Ended(Ending::LimitReached) if run.response().is_empty() => {
             terminal("subagent_limit_reached", "its agent reached a limit before it answered")
         }
         RunState::Ended(_) => Outcome::Done(json!({"agent": slug, "text": run.response()})),
-        _ => Outcome::Parked(run.undecided_approvals().map(|(call, approval)| approval.to_json(call)).collect()),
+        _ => Outcome::Parked(
+            run.undecided_approvals().map(|(call, approval)| approval.to_json(call)).collect(),
+        ),
     }
 }

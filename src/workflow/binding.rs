@@ -15,7 +15,9 @@ pub type Tools = Vec<Arc<dyn WorkflowTool>>;
 /// The app's workflow tools, less those that the agent excludes.
 pub async fn tools_of(toolbox: &Toolbox, agent: &Agent) -> Result<Tools, String> {
     let mut tools = toolbox.workflow_tools().await?;
-    tools.retain(|tool| agent.workflows.as_ref().is_none_or(|policy| !policy.exclude.contains(&tool.spec().name)));
+    tools.retain(|tool| {
+        agent.workflows.as_ref().is_none_or(|policy| !policy.exclude.contains(&tool.spec().name))
+    });
     Ok(tools)
 }
 
@@ -25,17 +27,32 @@ pub fn is_permitted(agent: &Agent, user: Option<&User>, tool: &str) -> bool {
 
 pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Flaw>> {
     let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
-    let granted: Vec<_> = agent.workflows.iter().flat_map(|policy| &policy.subagents).map(|sub| sub.slug.as_str()).collect();
+    let granted: Vec<_> = agent
+        .workflows
+        .iter()
+        .flat_map(|policy| &policy.subagents)
+        .map(|sub| sub.slug.as_str())
+        .collect();
     let (author, mut flaws) = (plan.author, Vec::new());
     for (index, task) in plan.tasks.iter_mut().enumerate() {
         let id = task.id.clone();
         let mut flaw = |keys: &[&str], code, message: String, fix: String| {
-            let path = [index.to_string()].into_iter().chain(keys.iter().map(|&key| key.to_owned())).collect();
+            let path = [index.to_string()]
+                .into_iter()
+                .chain(keys.iter().map(|&key| key.to_owned()))
+                .collect();
             flaws.push(Flaw { path, task: Some(id.clone()), code, message, fix });
         };
         match &task.step {
-            Step::SubAgent { agent, .. } if author == Author::Model && !granted.contains(&agent.as_str()) => {
-                flaw(&["agent"], None, format!("workflows may not use an agent {}", quoted(agent)), choose(agent, &granted));
+            Step::SubAgent { agent, .. }
+                if author == Author::Model && !granted.contains(&agent.as_str()) =>
+            {
+                flaw(
+                    &["agent"],
+                    None,
+                    format!("workflows may not use an agent {}", quoted(agent)),
+                    choose(agent, &granted),
+                );
             }
             Step::WaitUntil(time) if *time > Utc::now() + author.longest_wait() => {
                 let fix = format!("wait at most {} hours", author.longest_wait().as_secs() / 3600);
@@ -45,14 +62,28 @@ pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Fl
         }
         for (keys, step) in task.tool_steps() {
             let Some(tool) = tools.iter().find(|tool| tool.spec().name == step.tool) else {
-                let hint = if author == Author::Person { "; a plan calls functions marked @workflow_tool" } else { "" };
-                flaw(keys, None, format!("there is no workflow tool {}", quoted(&step.tool)), choose(&step.tool, &names) + hint);
+                let hint = if author == Author::Person {
+                    "; a plan calls functions marked @workflow_tool"
+                } else {
+                    ""
+                };
+                flaw(
+                    keys,
+                    None,
+                    format!("there is no workflow tool {}", quoted(&step.tool)),
+                    choose(&step.tool, &names) + hint,
+                );
                 continue;
             };
             step.policy = step.policy.under(tool.spec().policy);
-            step.approvers = agent.approval.get(&step.tool).cloned().or(tool.spec().needs_approval.then(Vec::new));
+            step.approvers = agent
+                .approval
+                .get(&step.tool)
+                .cloned()
+                .or(tool.spec().needs_approval.then(Vec::new));
             if !step.policy.fits_schedule() {
-                let message = "with the tool's own policy, its attempts may take more than an hour".into();
+                let message =
+                    "with the tool's own policy, its attempts may take more than an hour".into();
                 flaw(keys, Some(code::RETRY_SCHEDULE), message, "shorten `execution`".into());
             }
         }
@@ -63,7 +94,9 @@ pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Fl
 fn choose(name: &str, known: &[&str]) -> String {
     match known {
         [] => "there is none".into(),
-        few if few.len() <= 20 && crate::app::wording::nearest(name, few).is_none() => format!("use one of {}", listed(few)),
+        few if few.len() <= 20 && crate::app::wording::nearest(name, few).is_none() => {
+            format!("use one of {}", listed(few))
+        }
         _ => suggest(name, known),
     }
 }
@@ -73,10 +106,19 @@ pub async fn problems(app: &App, toolbox: &Toolbox) -> Vec<Problem> {
     let mut problems = Vec::new();
     for agent in app.agents.iter().filter(|agent| agent.uses_workflows()) {
         // If the tools cannot be loaded, the toolbox says why.
-        let (Ok(all), Ok(own)) = (toolbox.workflow_tools().await, tools_of(toolbox, agent).await) else { continue };
+        let (Ok(all), Ok(own)) = (toolbox.workflow_tools().await, tools_of(toolbox, agent).await)
+        else {
+            continue;
+        };
         let names: Vec<_> = all.iter().map(|tool| tool.spec().name.as_str()).collect();
-        for unknown in agent.workflows.iter().flat_map(|policy| &policy.exclude).filter(|name| !names.contains(&name.as_str())) {
-            let message = format!("`workflows.exclude` names {}, which is no workflow tool", quoted(unknown));
+        for unknown in agent
+            .workflows
+            .iter()
+            .flat_map(|policy| &policy.exclude)
+            .filter(|name| !names.contains(&name.as_str()))
+        {
+            let message =
+                format!("`workflows.exclude` names {}, which is no workflow tool", quoted(unknown));
             problems.push(agent.place.warning(message, choose(unknown, &names)));
         }
         let Some(written) = &agent.plan else { continue };

@@ -36,11 +36,18 @@ pub fn no_such_workflow() -> RunError {
 
 impl Workflows {
     /// Reading a quiet workflow also has its driver checked on, which revives one that a crash lost.
-    pub async fn status(self: &Arc<Self>, id: &WorkflowId, is_visible: impl Fn(&Start) -> bool) -> Result<Value, RunError> {
+    pub async fn status(
+        self: &Arc<Self>,
+        id: &WorkflowId,
+        is_visible: impl Fn(&Start) -> bool,
+    ) -> Result<Value, RunError> {
         let log = self.open(id);
         let look = |record: &Record, silence| {
             let machine = record.machine.as_ref().filter(|machine| is_visible(&machine.start));
-            (None, machine.map(|machine| (envelope(machine), !machine.is_over() && silence >= QUIET)))
+            (
+                None,
+                machine.map(|machine| (envelope(machine), !machine.is_over() && silence >= QUIET)),
+            )
         };
         let (envelope, is_quiet) = log.update(look).await?.ok_or_else(no_such_workflow)?;
         if is_quiet && let Err(error) = self.nudge(id, Nudge::Check).await {
@@ -50,7 +57,11 @@ impl Workflows {
     }
 
     /// The latest of one session's workflows, or with no session of all the agent's.
-    pub async fn list(self: &Arc<Self>, agent: &str, session_digest: Option<&str>) -> Result<Vec<Value>, RunError> {
+    pub async fn list(
+        self: &Arc<Self>,
+        agent: &str,
+        session_digest: Option<&str>,
+    ) -> Result<Vec<Value>, RunError> {
         let within = session_digest.map_or(agent.to_owned(), |digest| of_session(agent, digest));
         let mut found = self.find(&self.runtime.sessions.paths.workflows(), &within).await?;
         found.sort_by_key(|(_, modified)| std::cmp::Reverse(*modified));
@@ -61,10 +72,12 @@ impl Workflows {
                 other => other.map(Some),
             }
         };
-        let envelopes: Vec<_> = futures::stream::iter(found).map(read).buffered(8).try_collect().await?;
+        let envelopes: Vec<_> =
+            futures::stream::iter(found).map(read).buffered(8).try_collect().await?;
         let mut envelopes: Vec<_> = envelopes.into_iter().flatten().collect();
         // A store's own times may be in whole seconds.
-        envelopes.sort_by(|a, b| b["last_updated_time"].as_str().cmp(&a["last_updated_time"].as_str()));
+        envelopes
+            .sort_by(|a, b| b["last_updated_time"].as_str().cmp(&a["last_updated_time"].as_str()));
         Ok(envelopes)
     }
 
@@ -83,7 +96,10 @@ impl Workflows {
             // As the event will find it: a deadline may have passed that no driver has seen yet.
             machine.step(Event::Ticked { until: Utc::now() }, machine.now);
             let to = addressee(&machine, name, &body, |roles| may_post(&machine.start, roles))?;
-            Ok::<_, RunError>((vec![Event::EventReceived { to, body: body.clone(), by: by.clone() }], ()))
+            Ok::<_, RunError>((
+                vec![Event::EventReceived { to, body: body.clone(), by: by.clone() }],
+                (),
+            ))
         };
         let posted = log.try_update(post).await;
         // A repeat may be the retry of a post whose nudge was lost.
@@ -95,13 +111,30 @@ impl Workflows {
     }
 
     /// Tasks that are running are not interrupted, and nothing is undone.
-    pub async fn stop(self: &Arc<Self>, id: &WorkflowId, how: Ending, reason: &str, is_visible: impl Fn(&Start) -> bool) -> Result<Value, RunError> {
+    pub async fn stop(
+        self: &Arc<Self>,
+        id: &WorkflowId,
+        how: Ending,
+        reason: &str,
+        is_visible: impl Fn(&Start) -> bool,
+    ) -> Result<Value, RunError> {
         let log = self.open(id);
         let stop = |record: &Record| {
-            let machine = record.machine.as_ref().filter(|machine| is_visible(&machine.start)).ok_or_else(no_such_workflow)?;
+            let machine = record
+                .machine
+                .as_ref()
+                .filter(|machine| is_visible(&machine.start))
+                .ok_or_else(no_such_workflow)?;
             check_running(machine)?;
             let reason = reason[..reason.floor_char_boundary(2000)].to_owned();
-            Ok::<_, RunError>((vec![if how == Ending::Cancel { Event::Canceled { reason } } else { Event::Terminated { reason } }], ()))
+            Ok::<_, RunError>((
+                vec![if how == Ending::Cancel {
+                    Event::Canceled { reason }
+                } else {
+                    Event::Terminated { reason }
+                }],
+                (),
+            ))
         };
         log.try_update(stop).await?;
         self.nudge(id, Nudge::Wake).await?;
@@ -114,7 +147,11 @@ impl Workflows {
         let sessions = &self.runtime.sessions;
         let mut revived = 0;
         for agent in &self.runtime.app.agents {
-            let markers = if agent.uses_workflows() { self.find(&sessions.paths.active_workflows(), &agent.slug).await? } else { Vec::new() };
+            let markers = if agent.uses_workflows() {
+                self.find(&sessions.paths.active_workflows(), &agent.slug).await?
+            } else {
+                Vec::new()
+            };
             for (id, marked_at) in markers {
                 let has_begun = match self.open(&id).current().await {
                     Ok(record) => record.machine.is_some(),
@@ -141,7 +178,10 @@ impl Workflows {
         let (log, sessions) = (self.open(id), &self.runtime.sessions);
         loop {
             let (seen, private) = match log.current().await {
-                Ok(record) => (Some(record.events), record.machine.iter().flat_map(super::agent_task::private_sessions).collect()),
+                Ok(record) => (
+                    Some(record.events),
+                    record.machine.iter().flat_map(super::agent_task::private_sessions).collect(),
+                ),
                 Err(LogError::Unreadable(_)) => (None, Vec::new()),
                 Err(error) => return Err(error.into()),
             };
@@ -156,40 +196,71 @@ impl Workflows {
     }
 
     /// The workflows that have a name under `folder/within`, each with when that was last written.
-    pub(super) async fn find(&self, folder: &str, within: &str) -> Result<Vec<(WorkflowId, DateTime<Utc>)>, RunError> {
-        let entries = self.runtime.sessions.store.list_all(&format!("{folder}/{within}")).await?.into_iter();
-        Ok(entries.filter_map(|entry| Some((WorkflowId::at(&format!("{within}/{}", entry.name))?, entry.modified))).collect())
+    pub(super) async fn find(
+        &self,
+        folder: &str,
+        within: &str,
+    ) -> Result<Vec<(WorkflowId, DateTime<Utc>)>, RunError> {
+        let entries =
+            self.runtime.sessions.store.list_all(&format!("{folder}/{within}")).await?.into_iter();
+        Ok(entries
+            .filter_map(|entry| {
+                Some((WorkflowId::at(&format!("{within}/{}", entry.name))?, entry.modified))
+            })
+            .collect())
     }
 }
 
 fn check_running(machine: &Machine) -> Result<(), RunError> {
     if machine.is_over() {
-        return Err(Code::NotRunning.because(format!("the workflow has ended as {}", runtime_status(machine))));
+        return Err(Code::NotRunning
+            .because(format!("the workflow has ended as {}", runtime_status(machine))));
     }
     Ok(())
 }
 
 /// The task or gated call that an event is for. It is fixed now, with the poster's roles at hand:
 /// two tasks may wait for one name from different roles.
-fn addressee(machine: &Machine, name: &str, body: &Value, may_post: impl Fn(&[String]) -> Result<(), RunError>) -> Result<String, RunError> {
+fn addressee(
+    machine: &Machine,
+    name: &str,
+    body: &Value,
+    may_post: impl Fn(&[String]) -> Result<(), RunError>,
+) -> Result<String, RunError> {
     for job in &machine.jobs {
         if let (Stage::Gated { roles }, true) = (&job.stage, job.gate_event() == name) {
             may_post(roles)?;
             let is_decision = body["approve"].is_boolean();
-            return is_decision.then(|| name.to_owned()).ok_or_else(|| Code::InvalidInput.because("the body needs \"approve\": true or false"));
+            return is_decision.then(|| name.to_owned()).ok_or_else(|| {
+                Code::InvalidInput.because("the body needs \"approve\": true or false")
+            });
         }
     }
-    let tasks = machine.start.plan.tasks.iter().enumerate().filter_map(|(position, task)| match &task.step {
-        Step::Approval { event, roles, .. } if event.eq_ignore_ascii_case(name) => Some((position, &task.id, roles)),
-        _ => None,
+    let tasks = machine.start.plan.tasks.iter().enumerate().filter_map(|(position, task)| {
+        match &task.step {
+            Step::Approval { event, roles, .. } if event.eq_ignore_ascii_case(name) => {
+                Some((position, &task.id, roles))
+            }
+            _ => None,
+        }
     });
     let tasks: Vec<_> = tasks.collect();
-    let is_waiting = |position: usize| machine.jobs_of(position).iter().any(|job: &Job| matches!(job.stage, Stage::AwaitsEvent { .. }));
-    let is_ahead = |position: usize| !matches!(machine.nodes[position], Node::Over { .. }) && !machine.inbox.contains_key(&position);
+    let is_waiting = |position: usize| {
+        machine
+            .jobs_of(position)
+            .iter()
+            .any(|job: &Job| matches!(job.stage, Stage::AwaitsEvent { .. }))
+    };
+    let is_ahead = |position: usize| {
+        !matches!(machine.nodes[position], Node::Over { .. })
+            && !machine.inbox.contains_key(&position)
+    };
     let mut open: Vec<_> = tasks.iter().filter(|(position, ..)| is_waiting(*position)).collect();
     if open.is_empty() {
         // Early for one task only: a repeat of the same post must not answer the next task too.
-        let next = tasks.iter().find(|(position, ..)| !matches!(machine.nodes[*position], Node::Over { .. }));
+        let next = tasks
+            .iter()
+            .find(|(position, ..)| !matches!(machine.nodes[*position], Node::Over { .. }));
         open.extend(next.filter(|(position, ..)| is_ahead(*position)));
     }
     let allowed = open.iter().find(|(_, _, roles)| may_post(roles).is_ok());
@@ -197,7 +268,8 @@ fn addressee(machine: &Machine, name: &str, body: &Value, may_post: impl Fn(&[St
         (Some((_, id, _)), _) => check_running(machine).map(|()| (*id).clone()),
         (None, Some((_, _, roles))) => may_post(roles).map(|()| String::new()),
         (None, None) if tasks.iter().any(|(_, _, roles)| may_post(roles).is_ok()) => {
-            Err(Code::AlreadyDecided.because("this event has come already, or is no longer waited for"))
+            Err(Code::AlreadyDecided
+                .because("this event has come already, or is no longer waited for"))
         }
         (None, None) => {
             may_post(tasks.first().map_or(&[], |(_, _, roles)| roles))?;

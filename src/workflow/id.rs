@@ -17,13 +17,22 @@ pub struct WorkflowId {
 
 impl WorkflowId {
     pub fn new(agent: &str, session_digest: &str, starter: &str) -> Self {
-        Self { agent: agent.to_owned(), group: group(session_digest), own: digest(&[session_digest, starter]) }
+        Self {
+            agent: agent.to_owned(),
+            group: group(session_digest),
+            own: digest(&[session_digest, starter]),
+        }
     }
 
     pub fn parse(agent: &str, text: &str) -> Option<Self> {
-        let is_digest = |text: &str| text.len() == 32 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        let is_slug = !agent.is_empty() && agent.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let (group, own) = text.split_once('-').filter(|(group, own)| is_slug && is_digest(group) && is_digest(own))?;
+        let is_digest = |text: &str| {
+            text.len() == 32 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let is_slug = !agent.is_empty()
+            && agent.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let (group, own) = text
+            .split_once('-')
+            .filter(|(group, own)| is_slug && is_digest(group) && is_digest(own))?;
         Some(Self { agent: agent.to_owned(), group: group.to_owned(), own: own.to_owned() })
     }
 

@@ -28,13 +28,32 @@ impl LocalDriver {
     }
 }
 
+impl Workflows {
+    /// Goes on with what an earlier process left unfinished, once the store can be reached.
+    pub async fn revive_at_start(self: Arc<Self>) {
+        let mut pause = PAUSE_AFTER_FAULT;
+        while let Err(error) = self.revive().await {
+            tracing::warn!("unfinished workflows cannot be looked for: {error}");
+            sleep(pause).await;
+            pause = LONGEST_SLEEP.min(pause * 2);
+        }
+    }
+}
+
 async fn drive(workflows: Arc<Workflows>, id: WorkflowId) {
     let (log, mut issued) = (workflows.open(&id), HashSet::new());
     loop {
         let changed = log.changed.notified();
-        let Agenda::Open { commands, wakes_at } = persist(&workflows, &id, Errand::default()).await else { break };
+        let Agenda::Open { commands, wakes_at } = persist(&workflows, &id, Errand::default()).await
+        else {
+            break;
+        };
         for command in commands.into_iter().filter(|command| issued.insert(command.clone())) {
-            let (workflows, id, errand) = (workflows.clone(), id.clone(), Errand { command: Some(command), ..Errand::default() });
+            let (workflows, id, errand) = (
+                workflows.clone(),
+                id.clone(),
+                Errand { command: Some(command), ..Errand::default() },
+            );
             tokio::spawn(async move { persist(&workflows, &id, errand).await });
         }
         match wakes_at.map(|time| (time - Utc::now()).to_std().unwrap_or_default()) {

@@ -26,7 +26,6 @@ use serde::{Deserialize, Serialize};
 pub use binding::problems;
 pub use control::{Ending, no_such_workflow};
 pub use id::WorkflowId;
-pub use machine::Machine;
 pub use record::Start;
 
 use crate::run::{Orchestrator, RunError, Runtime};
@@ -34,7 +33,7 @@ use crate::session::{Cache, Log};
 use record::Record;
 
 pub struct Workflows {
-    runtime: Arc<Runtime>,
+    pub runtime: Arc<Runtime>,
     logs: Cache<Record>,
     driver: Driver,
 }

@@ -39,7 +39,8 @@ static SPECS: LazyLock<[(Verb, ToolSpec); 5]> = LazyLock::new(|| {
         idempotent: true,
         ..ToolSpec::default()
     };
-    let (text, object) = (json!({"type": "string"}), json!({"type": "object", "additionalProperties": true}));
+    let (text, object) =
+        (json!({"type": "string"}), json!({"type": "object", "additionalProperties": true}));
     let task = json!({"type": "object", "required": ["id"], "properties": {
         "id": text, "type": {"type": "string", "enum": ["tool", "sub_agent", "wait"]}, "depends_on": {"type": "array", "items": text},
         "tool": text, "args": object, "agent": text, "task": text, "duration": text, "until": text,
@@ -47,11 +48,46 @@ static SPECS: LazyLock<[(Verb, ToolSpec); 5]> = LazyLock::new(|| {
     }});
     let (id, stop) = (json!({"workflow_id": text}), json!({"workflow_id": text, "reason": text}));
     [
-        (Verb::Start, spec("start_workflow", "Starts a plan of tasks in the background, and returns its id at once.", json!({"tasks": {"type": "array", "items": task}}), &["tasks"])),
-        (Verb::Status, spec("get_workflow_status", "Gives a workflow's state, and its results once it has ended.", id, &["workflow_id"])),
-        (Verb::List, spec("list_workflows", "Lists this conversation's latest workflows.", json!({}), &[])),
-        (Verb::Stop(Ending::Cancel), spec("cancel_workflow", "Stops a workflow and keeps its results so far.", stop.clone(), &["workflow_id"])),
-        (Verb::Stop(Ending::Terminate), spec("terminate_workflow", "Stops a workflow and discards its results.", stop, &["workflow_id"])),
+        (
+            Verb::Start,
+            spec(
+                "start_workflow",
+                "Starts a plan of tasks in the background, and returns its id at once.",
+                json!({"tasks": {"type": "array", "items": task}}),
+                &["tasks"],
+            ),
+        ),
+        (
+            Verb::Status,
+            spec(
+                "get_workflow_status",
+                "Gives a workflow's state, and its results once it has ended.",
+                id,
+                &["workflow_id"],
+            ),
+        ),
+        (
+            Verb::List,
+            spec("list_workflows", "Lists this conversation's latest workflows.", json!({}), &[]),
+        ),
+        (
+            Verb::Stop(Ending::Cancel),
+            spec(
+                "cancel_workflow",
+                "Stops a workflow and keeps its results so far.",
+                stop.clone(),
+                &["workflow_id"],
+            ),
+        ),
+        (
+            Verb::Stop(Ending::Terminate),
+            spec(
+                "terminate_workflow",
+                "Stops a workflow and discards its results.",
+                stop,
+                &["workflow_id"],
+            ),
+        ),
     ]
 });
 
@@ -67,16 +103,31 @@ struct Desk {
 
 struct ModelTool(Arc<Desk>, &'static (Verb, ToolSpec));
 
-pub(super) async fn toolset(workflows: Arc<Workflows>, agent: &Agent, origin: Origin) -> Result<Toolset, RunError> {
+pub(super) async fn toolset(
+    workflows: Arc<Workflows>,
+    agent: &Agent,
+    origin: Origin,
+) -> Result<Toolset, RunError> {
     let app = &workflows.runtime.app;
-    let mut tools = tools_of(&workflows.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
+    let mut tools =
+        tools_of(&workflows.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
     tools.retain(|tool| is_permitted(agent, origin.user.as_ref(), &tool.spec().name));
     tools.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
 
-    let is_unattended = origin.session.owner == Owner::Trigger || !(agent.endpoints.chat_api || agent.endpoints.mcp);
-    let mut guidance = format!("{GUIDANCE}\n{}\n\nTools that a plan may call:", if is_unattended { UNATTENDED } else { WITH_USER });
-    tools.iter().for_each(|tool| _ = write!(guidance, "\n- {}: {}", tool.spec().name, tool.spec().description));
-    guidance += if tools.is_empty() { " none.\n\nAgents that a plan may use:" } else { "\n\nAgents that a plan may use:" };
+    let is_unattended = origin.session.owner == Owner::Trigger
+        || !(agent.endpoints.chat_api || agent.endpoints.mcp);
+    let mut guidance = format!(
+        "{GUIDANCE}\n{}\n\nTools that a plan may call:",
+        if is_unattended { UNATTENDED } else { WITH_USER }
+    );
+    tools.iter().for_each(|tool| {
+        _ = write!(guidance, "\n- {}: {}", tool.spec().name, tool.spec().description)
+    });
+    guidance += if tools.is_empty() {
+        " none.\n\nAgents that a plan may use:"
+    } else {
+        "\n\nAgents that a plan may use:"
+    };
     let subagents = agent.workflows.as_ref().map_or(&[][..], |policy| &policy.subagents);
     for sub in subagents {
         let about = sub.when.as_ref().or(app.agent(&sub.slug).map(|agent| &agent.description));
@@ -84,9 +135,15 @@ pub(super) async fn toolset(workflows: Arc<Workflows>, agent: &Agent, origin: Or
     }
     guidance += if subagents.is_empty() { " none." } else { "" };
 
-    let agent = app.agent(&agent.slug).cloned().ok_or_else(|| Code::Setup.because("the agent is not in the app"))?;
+    let agent = app
+        .agent(&agent.slug)
+        .cloned()
+        .ok_or_else(|| Code::Setup.because("the agent is not in the app"))?;
     let desk = Arc::new(Desk { workflows, agent, origin, tools, starting: Default::default() });
-    Ok(Toolset { tools: SPECS.iter().map(|spec| Arc::new(ModelTool(desk.clone(), spec)) as _).collect(), guidance })
+    Ok(Toolset {
+        tools: SPECS.iter().map(|spec| Arc::new(ModelTool(desk.clone(), spec)) as _).collect(),
+        guidance,
+    })
 }
 
 #[async_trait]
@@ -99,26 +156,37 @@ impl Tool for ModelTool {
         let (Self(desk, (verb, _)), arguments) = (self, Value::Object(arguments));
         let result = match *verb {
             Verb::Start => desk.start(&arguments["tasks"], &context.idempotency_key).await,
-            Verb::Status => async { desk.workflows.status(&desk.own(&arguments)?, |_| true).await }.await.map_err(refusal),
+            Verb::Status => async { desk.workflows.status(&desk.own(&arguments)?, |_| true).await }
+                .await
+                .map_err(refusal),
             Verb::List => {
-                let listed = desk.workflows.list(&desk.agent.slug, Some(&desk.origin.session_digest)).await;
+                let listed =
+                    desk.workflows.list(&desk.agent.slug, Some(&desk.origin.session_digest)).await;
                 listed.map(|workflows| json!({"workflows": workflows})).map_err(refusal)
             }
             Verb::Stop(how) => desk.stop(how, &arguments).await.map_err(refusal),
         };
-        result.map_or_else(|error| ToolResult::new(Outcome::Failed, error.to_string()), |value| succeeded(value.to_string()))
+        result.map_or_else(
+            |error| ToolResult::new(Outcome::Failed, error.to_string()),
+            |value| succeeded(value.to_string()),
+        )
     }
 }
 
 impl Desk {
     async fn start(&self, tasks: &Value, call_key: &str) -> Result<Value, Value> {
-        let tasks = tasks.as_array().ok_or_else(|| json!({"error": "`tasks` must be an array of tasks"}))?;
-        let plan = plan::parse(tasks, Author::Model).and_then(|plan| bind(plan, &self.agent, &self.tools)).map_err(rejection)?;
+        let tasks = tasks
+            .as_array()
+            .ok_or_else(|| json!({"error": "`tasks` must be an array of tasks"}))?;
+        let plan = plan::parse(tasks, Author::Model)
+            .and_then(|plan| bind(plan, &self.agent, &self.tools))
+            .map_err(rejection)?;
         let (slug, digest) = (&self.agent.slug, &self.origin.session_digest);
         let (id, _turn) = (WorkflowId::new(slug, digest, call_key), self.starting.lock().await);
         let active = self.workflows.active(slug, digest).await.map_err(refusal)?;
         if active.len() >= MAX_ACTIVE && !active.contains(&id) {
-            let error = "too many workflows are active in this conversation; wait for one, or cancel one";
+            let error =
+                "too many workflows are active in this conversation; wait for one, or cancel one";
             return Err(json!({"error": error, "active": active.len(), "limit": MAX_ACTIVE}));
         }
         self.workflows.start(&id, self.origin.clone(), plan, Value::Null).await.map_err(refusal)?;
@@ -127,24 +195,41 @@ impl Desk {
 
     async fn stop(&self, how: Ending, arguments: &Value) -> Result<Value, RunError> {
         let id = self.own(arguments)?;
-        self.workflows.stop(&id, how, arguments["reason"].as_str().unwrap_or("stopped by the agent"), |_| true).await?;
+        self.workflows
+            .stop(&id, how, arguments["reason"].as_str().unwrap_or("stopped by the agent"), |_| {
+                true
+            })
+            .await?;
         let done = if how == Ending::Cancel { "cancel_requested" } else { "terminated" };
         Ok(json!({"workflow_id": id.to_string(), done: true}))
     }
 
     fn own(&self, arguments: &Value) -> Result<WorkflowId, RunError> {
-        let id = WorkflowId::parse(&self.agent.slug, arguments["workflow_id"].as_str().unwrap_or_default().trim());
+        let id = WorkflowId::parse(
+            &self.agent.slug,
+            arguments["workflow_id"].as_str().unwrap_or_default().trim(),
+        );
         id.filter(|id| id.is_of_session(&self.origin.session_digest)).ok_or_else(no_such_workflow)
     }
 }
 
 fn refusal(error: RunError) -> Value {
-    if error.code == Code::NotFound { json!({"error": error.text, "status": 404}) } else { json!({"error": error.text}) }
+    if error.code == Code::NotFound {
+        json!({"error": error.text, "status": 404})
+    } else {
+        json!({"error": error.text})
+    }
 }
 
 /// Every flaw at once, so that the model's next try can be its last.
 fn rejection(flaws: Vec<Flaw>) -> Value {
-    let path = |flaw: &Flaw| ["tasks"].into_iter().chain(flaw.path.iter().map(String::as_str)).collect::<Vec<_>>().join(".");
+    let path = |flaw: &Flaw| {
+        ["tasks"]
+            .into_iter()
+            .chain(flaw.path.iter().map(String::as_str))
+            .collect::<Vec<_>>()
+            .join(".")
+    };
     let describe = |flaw: &Flaw| {
         let task = flaw.task.as_ref().map(|id| format!(" (task {id})")).unwrap_or_default();
         format!("{}{task}: {}; {}", path(flaw), flaw.message, flaw.fix)
@@ -152,7 +237,8 @@ fn rejection(flaws: Vec<Flaw>) -> Value {
     let lines: Vec<_> = flaws.iter().take(20).map(describe).collect();
     let mut error = json!({"error": format!("The plan was not started. Mend this and call again:\n{}", lines.join("\n"))});
     if let Some(flaw) = flaws.iter().find(|flaw| flaw.code.is_some()) {
-        (error["error_code"], error["node_id"], error["path"]) = (json!(flaw.code), json!(flaw.task), json!(path(flaw)));
+        (error["error_code"], error["node_id"], error["path"]) =
+            (json!(flaw.code), json!(flaw.task), json!(path(flaw)));
     }
     error
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::machine::{Call, Phase};
 use super::record::{Command, Event, Outcome, Record};
 use super::{WorkflowId, Workflows};
+use crate::json::storable;
 use crate::run::RunError;
 use crate::session::{Log, Usage};
 use crate::tools::TaskFailure;
@@ -30,9 +31,14 @@ pub struct Errand {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Agenda {
-    Open { commands: Vec<Command>, wakes_at: Option<DateTime<Utc>> },
+    Open {
+        commands: Vec<Command>,
+        wakes_at: Option<DateTime<Utc>>,
+    },
     /// It has ended, or was erased.
-    Over { is_terminated: bool },
+    Over {
+        is_terminated: bool,
+    },
     /// The store or a session was not to be had. The errand should be run again.
     Later,
 }
@@ -40,8 +46,14 @@ pub enum Agenda {
 impl Agenda {
     pub(super) fn of(record: &Record) -> Self {
         match &record.machine {
-            Some(machine) if !machine.is_over() => Self::Open { commands: machine.commands(), wakes_at: machine.wakes_at() },
-            over => Self::Over { is_terminated: over.as_ref().is_some_and(|machine| matches!(machine.phase, Phase::Terminated(_))) },
+            Some(machine) if !machine.is_over() => {
+                Self::Open { commands: machine.commands(), wakes_at: machine.wakes_at() }
+            }
+            over => Self::Over {
+                is_terminated: over
+                    .as_ref()
+                    .is_some_and(|machine| matches!(machine.phase, Phase::Terminated(_))),
+            },
         }
     }
 }
@@ -56,8 +68,15 @@ impl Workflows {
             }
             let until = Utc::now().max(errand.due.unwrap_or_default());
             let tick = |record: &Record, _| {
-                let is_due = record.machine.as_ref().and_then(|machine| machine.wakes_at()).is_some_and(|time| time <= until);
-                (is_due.then(|| vec![Event::Ticked { until }]), (!is_due).then(|| Agenda::of(record)))
+                let is_due = record
+                    .machine
+                    .as_ref()
+                    .and_then(|machine| machine.wakes_at())
+                    .is_some_and(|time| time <= until);
+                (
+                    is_due.then(|| vec![Event::Ticked { until }]),
+                    (!is_due).then(|| Agenda::of(record)),
+                )
             };
             let agenda = loop {
                 if let Some(agenda) = log.update(tick).await? {
@@ -75,22 +94,49 @@ impl Workflows {
         })
     }
 
-    async fn carry_out(self: &Arc<Self>, log: &Log<Record>, command: &Command, losses: u32) -> Result<(), RunError> {
-        let open = log.current().await?.machine.as_ref().and_then(|machine| Some((machine.start.clone(), machine.job(command)?.clone())));
+    async fn carry_out(
+        self: &Arc<Self>,
+        log: &Log<Record>,
+        command: &Command,
+        losses: u32,
+    ) -> Result<(), RunError> {
+        let open = log
+            .current()
+            .await?
+            .machine
+            .as_ref()
+            .and_then(|machine| Some((machine.start.clone(), machine.job(command)?.clone())));
         let Some((start, job)) = open else { return Ok(()) };
         let (mut outcome, usage) = match &job.call {
-            _ if losses >= MAX_LOSSES => {
-                (Outcome::Failed(TaskFailure::unknown(format!("its host stopped {losses} times while it ran"))), Usage::default())
+            _ if losses >= MAX_LOSSES => (
+                Outcome::Failed(TaskFailure::unknown(format!(
+                    "its host stopped {losses} times while it ran"
+                ))),
+                Usage::default(),
+            ),
+            Some(Call::Tool { name, args }) => {
+                (self.run_tool(&start, &job, name, args.clone()).await?, Usage::default())
             }
-            Some(Call::Tool { name, args }) => (self.run_tool(&start, &job, name, args.clone()).await?, Usage::default()),
             Some(Call::Agent { .. }) | None => self.run_agent(&start, &job).await?,
         };
-        if matches!(&outcome, Outcome::Done(result) if result.to_string().len() > MAX_RESULT_BYTES) {
-            outcome = Outcome::Failed(TaskFailure::contract("its result is larger than 1 MiB; store the data and return its address"));
+        if let Outcome::Done(result) = &outcome
+            && let Err(why) = storable(result, MAX_RESULT_BYTES)
+        {
+            outcome = Outcome::Failed(TaskFailure::contract(format!("its result {why}")));
         }
         let finish = |record: &Record, _| {
-            let is_open = record.machine.as_ref().is_some_and(|machine| machine.job(command).is_some());
-            (is_open.then(|| vec![Event::TaskFinished { command: command.clone(), outcome: outcome.clone(), usage }]), ())
+            let is_open =
+                record.machine.as_ref().is_some_and(|machine| machine.job(command).is_some());
+            (
+                is_open.then(|| {
+                    vec![Event::TaskFinished {
+                        command: command.clone(),
+                        outcome: outcome.clone(),
+                        usage,
+                    }]
+                }),
+                (),
+            )
         };
         log.update(finish).await?;
         if matches!(outcome, Outcome::Parked(_)) {

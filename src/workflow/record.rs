@@ -14,7 +14,9 @@ use crate::tools::TaskFailure;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
-    Started { start: Box<Start> },
+    Started {
+        start: Box<Start>,
+    },
     TaskFinished {
         command: Command,
         outcome: Outcome,
@@ -23,13 +25,23 @@ pub enum Event {
         usage: Usage,
     },
     /// Time has passed. A driver's clock may be ahead of the writer's, so it says how much.
-    Ticked { until: DateTime<Utc> },
+    Ticked {
+        until: DateTime<Utc>,
+    },
     /// For the task or the gated call that is named `to`.
-    EventReceived { to: String, body: Value, by: String },
+    EventReceived {
+        to: String,
+        body: Value,
+        by: String,
+    },
     /// An agent that waited for an approval may have had it.
     Unparked,
-    Canceled { reason: String },
-    Terminated { reason: String },
+    Canceled {
+        reason: String,
+    },
+    Terminated {
+        reason: String,
+    },
 }
 
 /// All that a workflow runs on, so that no edit of the app changes one that has begun.

@@ -34,7 +34,12 @@ pub fn envelope(machine: &Machine) -> Value {
         "tasks": graph.collect::<Value>(),
         "waiting_for": machine.jobs.iter().flat_map(|job| waiting_for(machine, job)).collect::<Value>(),
     });
-    let undos: Vec<_> = machine.jobs.iter().filter(|job| job.undoes.is_some()).map(|job| undo(machine, job)).collect();
+    let undos: Vec<_> = machine
+        .jobs
+        .iter()
+        .filter(|job| job.undoes.is_some())
+        .map(|job| undo(machine, job))
+        .collect();
     if !undos.is_empty() {
         envelope["undo"] = undos.into();
     }
@@ -44,7 +49,9 @@ pub fn envelope(machine: &Machine) -> Value {
 fn output(machine: &Machine) -> Value {
     let tasks = &machine.start.plan.tasks;
     let results = || {
-        let results = tasks.iter().enumerate().filter_map(|(position, task)| Some((task.id.clone(), machine.result(position)?.clone())));
+        let results = tasks.iter().enumerate().filter_map(|(position, task)| {
+            Some((task.id.clone(), machine.result(position)?.clone()))
+        });
         results.collect::<Map<_, _>>()
     };
     match &machine.phase {
@@ -63,7 +70,11 @@ fn output(machine: &Machine) -> Value {
 }
 
 fn describe(Failure { job, code, message, .. }: &Failure) -> String {
-    if job.is_empty() { format!("{message} ({code})") } else { format!("task {job} failed: {message} ({code})") }
+    if job.is_empty() {
+        format!("{message} ({code})")
+    } else {
+        format!("task {job} failed: {message} ({code})")
+    }
 }
 
 fn done(machine: &Machine) -> usize {
@@ -72,7 +83,8 @@ fn done(machine: &Machine) -> usize {
 
 fn progress_line(machine: &Machine) -> String {
     let count = format!("{}/{} tasks done", done(machine), machine.nodes.len());
-    let running: Vec<_> = machine.jobs.iter().filter(|job| !job.is_over()).map(|job| job.name.as_str()).collect();
+    let running: Vec<_> =
+        machine.jobs.iter().filter(|job| !job.is_over()).map(|job| job.name.as_str()).collect();
     match machine.phase {
         Phase::Canceled(_) => format!("canceled at {count}"),
         _ if running.is_empty() => count,
@@ -83,10 +95,14 @@ fn progress_line(machine: &Machine) -> String {
 fn progress_tree(machine: &Machine) -> Value {
     let node = |(position, task): (usize, &crate::app::plan::Task)| {
         let mut node = json!({"state": node_state(machine, position)});
-        let elements: Vec<_> = machine.jobs_of(position).iter().filter(|job| job.element.is_some()).collect();
+        let elements: Vec<_> =
+            machine.jobs_of(position).iter().filter(|job| job.element.is_some()).collect();
         if task.for_each.is_some() && machine.nodes[position] != Node::Pending {
             node["expanded_count"] = elements.len().into();
-            node["instances"] = elements.iter().map(|job| (job.name.clone(), json!({"state": job_state(job)}))).collect();
+            node["instances"] = elements
+                .iter()
+                .map(|job| (job.name.clone(), json!({"state": job_state(job)})))
+                .collect();
         }
         (task.id.clone(), node)
     };
@@ -103,7 +119,8 @@ fn progress_tree(machine: &Machine) -> Value {
 }
 
 fn node_state(machine: &Machine, position: usize) -> &'static str {
-    let (jobs, is_loop) = (machine.jobs_of(position), machine.start.plan.tasks[position].for_each.is_some());
+    let (jobs, is_loop) =
+        (machine.jobs_of(position), machine.start.plan.tasks[position].for_each.is_some());
     let has = |state| jobs.iter().any(|job| job_state(job) == state);
     match machine.nodes[position] {
         Node::Over { skipped: true, .. } => "skipped",
@@ -122,7 +139,11 @@ fn job_state(job: &Job) -> &'static str {
         Stage::Done(_) => "completed",
         Stage::Skipped => "skipped",
         Stage::Failed => "failed",
-        Stage::Running | Stage::Sleeping { .. } | Stage::AwaitsEvent { .. } | Stage::Gated { .. } | Stage::Parked(_) => "running",
+        Stage::Running
+        | Stage::Sleeping { .. }
+        | Stage::AwaitsEvent { .. }
+        | Stage::Gated { .. }
+        | Stage::Parked(_) => "running",
     }
 }
 
@@ -133,7 +154,9 @@ fn waiting_for(machine: &Machine, job: &Job) -> Vec<Value> {
             vec![json!({"event": event, "roles": roles, "deadline": deadline.map(time)})]
         }
         (Stage::Gated { roles }, _, Some(Call::Tool { name, args })) => {
-            vec![json!({"event": job.gate_event(), "roles": roles, "tool_name": name, "arguments": json!(args).to_string()})]
+            vec![
+                json!({"event": job.gate_event(), "roles": roles, "tool_name": name, "arguments": json!(args).to_string()}),
+            ]
         }
         (Stage::Parked(approvals), ..) => approvals.clone(),
         _ => Vec::new(),

@@ -14,25 +14,45 @@ use crate::session::{self, Event, Session, StateChange, digest};
 use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext};
 
 pub(super) fn no_longer_allowed(name: &str) -> TaskFailure {
-    FailureKind::Authorization.because("workflow_task_authorization", format!("the workflow's owner may not use {name}, or it is gone"))
+    FailureKind::Authorization.because(
+        "workflow_task_authorization",
+        format!("the workflow's owner may not use {name}, or it is gone"),
+    )
 }
 
 impl Workflows {
-    pub(super) async fn run_tool(self: &Arc<Self>, start: &Start, job: &Job, name: &str, args: Map<String, Value>) -> Result<Outcome, RunError> {
+    pub(super) async fn run_tool(
+        self: &Arc<Self>,
+        start: &Start,
+        job: &Job,
+        name: &str,
+        args: Map<String, Value>,
+    ) -> Result<Outcome, RunError> {
         let result = self.call_tool(start, job, name, args).await?;
-        let outcome = if result.is_ok() { session::Outcome::Succeeded } else { session::Outcome::Failed };
+        let outcome =
+            if result.is_ok() { session::Outcome::Succeeded } else { session::Outcome::Failed };
         let (session, user, metadata) = (&start.session, start.user.as_ref(), &start.metadata);
         Audited { session, user, run: &start.run, tool: name, outcome, metadata }.log();
         Ok(result.map_or_else(Outcome::Failed, Outcome::Done))
     }
 
-    async fn call_tool(&self, start: &Start, job: &Job, name: &str, args: Map<String, Value>) -> Result<Result<Value, TaskFailure>, RunError> {
+    async fn call_tool(
+        &self,
+        start: &Start,
+        job: &Job,
+        name: &str,
+        args: Map<String, Value>,
+    ) -> Result<Result<Value, TaskFailure>, RunError> {
         let agent = self.runtime.app.agent(&start.session.agent);
-        let Some(agent) = agent.filter(|agent| is_permitted(agent, start.user.as_ref(), name)) else {
+        let Some(agent) = agent.filter(|agent| is_permitted(agent, start.user.as_ref(), name))
+        else {
             return Ok(Err(no_longer_allowed(name)));
         };
-        let tools = tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
-        let Some(tool) = tools.iter().find(|tool| tool.spec().name == name) else { return Ok(Err(no_longer_allowed(name))) };
+        let tools =
+            tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
+        let Some(tool) = tools.iter().find(|tool| tool.spec().name == name) else {
+            return Ok(Err(no_longer_allowed(name)));
+        };
 
         let key = digest(&[&start.id, &job.name, &job.round.to_string()]);
         let log = self.runtime.sessions.open(&start.session);
@@ -52,20 +72,38 @@ impl Workflows {
             idempotency_key: key.clone(),
         };
         let limit = job.policy.timeout.unwrap_or(agent.limits.tool_timeout);
-        let late = |_| Err(FailureKind::HandlerTransient.because("workflow_task_timeout", format!("no result within {} s", limit.as_secs_f64())));
-        let result = timeout(limit, tool.call(args, context.clone(), task)).await.unwrap_or_else(late);
+        let late = |_| {
+            Err(FailureKind::HandlerTransient.because(
+                "workflow_task_timeout",
+                format!("no result within {} s", limit.as_secs_f64()),
+            ))
+        };
+        let result =
+            timeout(limit, tool.call(args, context.clone(), task)).await.unwrap_or_else(late);
 
-        match StateChange::between(before, context.state()).filter(|_| result.is_ok()) {
-            Some(change) if change.is_too_large() => return Ok(Err(TaskFailure::contract("its state is too large to be saved"))),
-            Some(change) => {
-                // The state and the result are in two logs, so the key makes a second run's change void.
-                let save = |session: &Session, _| {
-                    let is_due = log.digest(session) == start.session_digest && !session.state_tasks.contains(&key) && !session.is_full();
-                    (is_due.then(|| vec![Event::StateChanged { state: change.onto(&session.state, true), task: Some(key.clone()) }]), ())
-                };
-                log.update(save).await?;
+        if let Some(change) =
+            StateChange::between(before, context.state()).filter(|_| result.is_ok())
+        {
+            if let Some(why) = change.fault() {
+                return Ok(Err(TaskFailure::contract(why)));
             }
-            None => {}
+            // The state and the result are in two logs, so the key makes a second run's change void.
+            let save = |session: &Session, _| {
+                let is_due = log.digest(session) == start.session_digest
+                    && !session.state_tasks.contains(&key)
+                    && !session.is_full();
+                match is_due.then(|| change.onto(&session.state)) {
+                    Some(Some(state)) => {
+                        (Some(vec![Event::StateChanged { state, task: Some(key.clone()) }]), Ok(()))
+                    }
+                    Some(None) => (
+                        None,
+                        Err(Code::Busy.because("another instance changed the same state meanwhile")),
+                    ),
+                    None => (None, Ok(())),
+                }
+            };
+            log.update(save).await??;
         }
         Ok(result)
     }

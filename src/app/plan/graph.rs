@@ -9,29 +9,59 @@ use super::{Author, Flaw, Task, code};
 use crate::app::wording::{quoted, suggest};
 
 /// `tasks` has `None` for each of `written` that could not be read. Its id still counts.
-pub(super) fn check(written: &[Value], tasks: &[Option<Task>], author: Author, flaws: &mut Vec<Flaw>) {
-    let ids: Vec<&str> = written.iter().map(|task| task["id"].as_str().unwrap_or_default()).collect();
-    let positions: HashMap<&str, usize> = ids.iter().enumerate().rev().map(|(index, id)| (*id, index)).collect();
+pub(super) fn check(
+    written: &[Value],
+    tasks: &[Option<Task>],
+    author: Author,
+    flaws: &mut Vec<Flaw>,
+) {
+    let ids: Vec<&str> =
+        written.iter().map(|task| task["id"].as_str().unwrap_or_default()).collect();
+    let positions: HashMap<&str, usize> =
+        ids.iter().enumerate().rev().map(|(index, id)| (*id, index)).collect();
     let graph = Graph { tasks, positions };
     for (index, task) in tasks.iter().enumerate() {
         let Some(task) = task else { continue };
         let mut flaw = |keys: &[&str], code, message: String, fix: String| {
-            let path = [index.to_string()].into_iter().chain(keys.iter().map(|&key| key.to_owned())).collect();
+            let path = [index.to_string()]
+                .into_iter()
+                .chain(keys.iter().map(|&key| key.to_owned()))
+                .collect();
             flaws.push(Flaw { path, task: Some(task.id.clone()), code, message, fix });
         };
         if graph.positions.get(task.id.as_str()) != Some(&index) {
-            flaw(&["id"], None, format!("two tasks have the id {}", quoted(&task.id)), "give each its own".into());
+            flaw(
+                &["id"],
+                None,
+                format!("two tasks have the id {}", quoted(&task.id)),
+                "give each its own".into(),
+            );
         }
-        for unknown in task.depends_on.iter().filter(|id| !graph.positions.contains_key(id.as_str())) {
-            flaw(&["depends_on"], None, format!("no task has the id {}", quoted(unknown)), suggest(unknown, &ids));
+        for unknown in
+            task.depends_on.iter().filter(|id| !graph.positions.contains_key(id.as_str()))
+        {
+            flaw(
+                &["depends_on"],
+                None,
+                format!("no task has the id {}", quoted(unknown)),
+                suggest(unknown, &ids),
+            );
         }
         let upstream = graph.upstream(task);
         // Once for a cycle, at its first task.
-        let is_on_cycle = |other: &&str| graph.task(other).is_some_and(|other| graph.upstream(other).contains(task.id.as_str()));
+        let is_on_cycle = |other: &&str| {
+            graph.task(other).is_some_and(|other| graph.upstream(other).contains(task.id.as_str()))
+        };
         if upstream.contains(task.id.as_str()) {
-            let cycle: Vec<_> = ids.iter().copied().filter(|id| upstream.contains(id)).filter(is_on_cycle).collect();
+            let cycle: Vec<_> = ids
+                .iter()
+                .copied()
+                .filter(|id| upstream.contains(id))
+                .filter(is_on_cycle)
+                .collect();
             if cycle.first() == Some(&task.id.as_str()) {
-                let message = format!("these tasks wait for each other in a cycle: {}", cycle.join(", "));
+                let message =
+                    format!("these tasks wait for each other in a cycle: {}", cycle.join(", "));
                 flaw(&["depends_on"], None, message, "remove one of their dependencies".into());
             }
         }
@@ -40,7 +70,9 @@ pub(super) fn check(written: &[Value], tasks: &[Option<Task>], author: Author, f
             visit_strings(&written[index][key], &mut vec![key], &mut |keys, text| {
                 // The value that a condition compares with is no template.
                 if keys.last() != Some(&"value") || !matches!(key, "when" | "repeat") {
-                    scope.faults(key, text).into_iter().for_each(|(message, fix)| flaw(keys, Some(code::UNRESOLVED), message, fix));
+                    scope.faults(key, text).into_iter().for_each(|(message, fix)| {
+                        flaw(keys, Some(code::UNRESOLVED), message, fix)
+                    });
                 }
             });
         }
@@ -61,7 +93,12 @@ impl<'a> Graph<'a> {
     fn upstream(&self, task: &'a Task) -> HashSet<&'a str> {
         let (mut found, mut to_visit) = (HashSet::new(), vec![task]);
         while let Some(task) = to_visit.pop() {
-            to_visit.extend(task.depends_on.iter().filter(|id| found.insert(id.as_str())).filter_map(|id| self.task(id)));
+            to_visit.extend(
+                task.depends_on
+                    .iter()
+                    .filter(|id| found.insert(id.as_str()))
+                    .filter_map(|id| self.task(id)),
+            );
         }
         found
     }
@@ -88,15 +125,29 @@ impl Scope<'_> {
         let fault = |piece: &Piece| {
             let Piece::Reference(reference) = piece else { return None };
             let (what, fix) = match reference.source {
-                Source::Result(id) if id == self.task.id && matches!(key, "repeat" | "undo") => return None,
-                Source::Result(id) if self.upstream.contains(id) => return None,
-                Source::Result(id) if id == self.task.id => ("is the task's own result", "only `repeat` and `undo` may use that".into()),
-                Source::Result(id) if self.ids.contains(&id) => ("is of a task that this one does not wait for", format!("add {} to `depends_on`", quoted(id))),
-                Source::Result(id) => ("names no task", suggest(id, self.ids)),
-                Source::Item | Source::Index if self.task.for_each.is_none() || key == "for_each" => {
-                    ("has no value here", "it stands for an element of the task's `for_each`".into())
+                Source::Result(id) if id == self.task.id && matches!(key, "repeat" | "undo") => {
+                    return None;
                 }
-                Source::Input if self.author == Author::Model => ("has no value here", "write the value itself".into()),
+                Source::Result(id) if self.upstream.contains(id) => return None,
+                Source::Result(id) if id == self.task.id => {
+                    ("is the task's own result", "only `repeat` and `undo` may use that".into())
+                }
+                Source::Result(id) if self.ids.contains(&id) => (
+                    "is of a task that this one does not wait for",
+                    format!("add {} to `depends_on`", quoted(id)),
+                ),
+                Source::Result(id) => ("names no task", suggest(id, self.ids)),
+                Source::Item | Source::Index
+                    if self.task.for_each.is_none() || key == "for_each" =>
+                {
+                    (
+                        "has no value here",
+                        "it stands for an element of the task's `for_each`".into(),
+                    )
+                }
+                Source::Input if self.author == Author::Model => {
+                    ("has no value here", "write the value itself".into())
+                }
                 Source::Item | Source::Index | Source::Input | Source::WorkflowId => return None,
             };
             Some((format!("{} {what}", quoted(reference.text)), fix))
@@ -105,7 +156,11 @@ impl Scope<'_> {
     }
 }
 
-fn visit_strings<'v>(value: &'v Value, keys: &mut Vec<&'v str>, visit: &mut impl FnMut(&[&str], &str)) {
+fn visit_strings<'v>(
+    value: &'v Value,
+    keys: &mut Vec<&'v str>,
+    visit: &mut impl FnMut(&[&str], &str),
+) {
     match value {
         Value::String(text) => visit(keys, text),
         Value::Array(items) => items.iter().for_each(|item| visit_strings(item, keys, visit)),

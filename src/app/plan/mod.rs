@@ -63,10 +63,20 @@ pub struct Task {
 #[serde(rename_all = "snake_case")]
 pub enum Step {
     Tool(ToolStep),
-    SubAgent { agent: String, task: String, session: Option<String>, policy: Policy },
+    SubAgent {
+        agent: String,
+        task: String,
+        session: Option<String>,
+        policy: Policy,
+    },
     WaitFor(Duration),
     WaitUntil(DateTime<Utc>),
-    Approval { event: String, roles: Vec<String>, timeout: Option<Duration>, continue_on_timeout: bool },
+    Approval {
+        event: String,
+        roles: Vec<String>,
+        timeout: Option<Duration>,
+        continue_on_timeout: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

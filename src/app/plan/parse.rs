@@ -7,7 +7,10 @@ use chrono::DateTime;
 use serde_json::{Map, Value};
 
 use super::template::{is_name, whole};
-use super::{Author, Backoff, Condition, Flaw, Plan, Policy, Repeat, Retry, Step, Task, ToolStep, code, graph};
+use super::{
+    Author, Backoff, Condition, Flaw, Plan, Policy, Repeat, Retry, Step, Task, ToolStep, code,
+    graph,
+};
 use crate::app::duration;
 use crate::app::wording::{quoted, suggest};
 
@@ -19,9 +22,16 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn parse(written: &[Value], author: Author) -> Result<Plan, Vec<Flaw>> {
     if written.is_empty() || written.len() > author.max_tasks() {
-        let message = format!("a plan has 1 to {} tasks, and this has {}", author.max_tasks(), written.len());
+        let message =
+            format!("a plan has 1 to {} tasks, and this has {}", author.max_tasks(), written.len());
         let code = (!written.is_empty()).then_some(code::NODE_LIMIT);
-        return Err(vec![Flaw { path: Vec::new(), task: None, code, message, fix: "change the list of tasks".into() }]);
+        return Err(vec![Flaw {
+            path: Vec::new(),
+            task: None,
+            code,
+            message,
+            fix: "change the list of tasks".into(),
+        }]);
     }
     let (mut tasks, mut flaws) = (Vec::new(), Vec::new());
     for (index, value) in written.iter().enumerate() {
@@ -30,7 +40,11 @@ pub fn parse(written: &[Value], author: Author) -> Result<Plan, Vec<Flaw>> {
         tasks.push(reader.object(&index.to_string(), value, Reader::task));
     }
     graph::check(written, &tasks, author, &mut flaws);
-    if flaws.is_empty() { Ok(Plan { author, tasks: tasks.into_iter().flatten().collect() }) } else { Err(flaws) }
+    if flaws.is_empty() {
+        Ok(Plan { author, tasks: tasks.into_iter().flatten().collect() })
+    } else {
+        Err(flaws)
+    }
 }
 
 /// An object's members, and the keys that have been asked for.
@@ -64,15 +78,36 @@ impl Reader<'_> {
         let repeat = self.block(members, "repeat", None, Self::repeat);
         let undo = self.block(members, "undo", None, Self::tool_step);
         let (mut step, mut for_each, mut continue_on_error) = (step, None, false);
-        if let Some(Step::Tool(ToolStep { policy, .. }) | Step::SubAgent { policy, .. }) = &mut step {
+        if let Some(Step::Tool(ToolStep { policy, .. }) | Step::SubAgent { policy, .. }) = &mut step
+        {
             for_each = self.optional(members, "for_each", Self::reference);
-            let execution = self.block(members, "execution", Some(code::EXECUTION_POLICY), Self::execution);
+            let execution =
+                self.block(members, "execution", Some(code::EXECUTION_POLICY), Self::execution);
             (*policy, continue_on_error) = execution.unwrap_or_default();
         } else if step.is_none() {
             // Which keys belong here depends on the step, so none is called unknown.
-            members.known.extend(["for_each", "execution", "tool", "args", "agent", "task", "duration", "until", "event"]);
+            members.known.extend([
+                "for_each",
+                "execution",
+                "tool",
+                "args",
+                "agent",
+                "task",
+                "duration",
+                "until",
+                "event",
+            ]);
         }
-        Some(Task { id: id?, step: step?, depends_on, when, for_each, continue_on_error, repeat, undo })
+        Some(Task {
+            id: id?,
+            step: step?,
+            depends_on,
+            when,
+            for_each,
+            continue_on_error,
+            repeat,
+            undo,
+        })
     }
 
     fn step(&mut self, members: &mut Members) -> Option<Step> {
@@ -81,39 +116,65 @@ impl Reader<'_> {
         match self.optional(members, "type", Self::text).as_deref().unwrap_or("tool") {
             "tool" => self.tool_step(members).map(Step::Tool),
             "sub_agent" => {
-                let (agent, task) = (self.required(members, "agent", Self::target), self.required(members, "task", Self::text));
-                let session = is_written.then(|| self.optional(members, "session", Self::text)).flatten();
-                Some(Step::SubAgent { agent: agent?, task: task?, session, policy: Policy::default() })
+                let (agent, task) = (
+                    self.required(members, "agent", Self::target),
+                    self.required(members, "task", Self::text),
+                );
+                let session =
+                    is_written.then(|| self.optional(members, "session", Self::text)).flatten();
+                Some(Step::SubAgent {
+                    agent: agent?,
+                    task: task?,
+                    session,
+                    policy: Policy::default(),
+                })
             }
             "wait" => match (members.get("duration"), members.get("until")) {
                 (Some(time), None) => self.duration("duration", time, waits).map(Step::WaitFor),
                 (None, Some(time)) => {
-                    let time = time.as_str().and_then(|text| DateTime::parse_from_rfc3339(text).ok());
-                    time.map(|time| Step::WaitUntil(time.to_utc())).or_else(|| self.must_be("until", "a time with an offset, such as 2030-01-31T09:00:00Z"))
+                    let time =
+                        time.as_str().and_then(|text| DateTime::parse_from_rfc3339(text).ok());
+                    time.map(|time| Step::WaitUntil(time.to_utc())).or_else(|| {
+                        self.must_be("until", "a time with an offset, such as 2030-01-31T09:00:00Z")
+                    })
                 }
-                _ => self.flaw("", "a wait has either `duration` or `until`".into(), "give exactly one of the two"),
+                _ => self.flaw(
+                    "",
+                    "a wait has either `duration` or `until`".into(),
+                    "give exactly one of the two",
+                ),
             },
             "approval" if is_written => {
                 let event = self.required(members, "event", Self::name);
                 let roles = self.optional(members, "roles", Self::names).unwrap_or_default();
-                let timeout = self.optional(members, "timeout", |reader, key, time| reader.duration(key, time, waits));
-                let continue_on_timeout = match self.optional(members, "on_timeout", Self::text).as_deref() {
-                    None | Some("fail") => false,
-                    Some("continue") => true,
-                    Some(_) => self.must_be("on_timeout", "`fail` or `continue`")?,
-                };
+                let timeout = self.optional(members, "timeout", |reader, key, time| {
+                    reader.duration(key, time, waits)
+                });
+                let continue_on_timeout =
+                    match self.optional(members, "on_timeout", Self::text).as_deref() {
+                        None | Some("fail") => false,
+                        Some("continue") => true,
+                        Some(_) => self.must_be("on_timeout", "`fail` or `continue`")?,
+                    };
                 Some(Step::Approval { event: event?, roles, timeout, continue_on_timeout })
             }
             other => {
-                let types = &["tool", "sub_agent", "wait", "approval"][..3 + usize::from(is_written)];
-                self.flaw("type", format!("there is no type of task {}", quoted(other)), suggest(other, types))
+                let types =
+                    &["tool", "sub_agent", "wait", "approval"][..3 + usize::from(is_written)];
+                self.flaw(
+                    "type",
+                    format!("there is no type of task {}", quoted(other)),
+                    suggest(other, types),
+                )
             }
         }
     }
 
     fn tool_step(&mut self, members: &mut Members) -> Option<ToolStep> {
         let tool = self.required(members, "tool", Self::target);
-        let args = self.optional(members, "args", |reader, key, args| args.as_object().cloned().or_else(|| reader.must_be(key, "an object")));
+        let args = self.optional(members, "args", |reader, key, args| {
+            args.as_object().cloned().or_else(|| reader.must_be(key, "an object"))
+        });
         Some(ToolStep { tool: tool?, args: args.unwrap_or_default(), ..ToolStep::default() })
     }
 
@@ -125,46 +186,74 @@ impl Reader<'_> {
             _ => reader.must_be(key, "`equals` or `not_equals`"),
         });
         members.known.push("value");
-        let value = members.given.get("value").filter(|value| !value.is_array() && !value.is_object()).cloned();
-        let value = value.or_else(|| self.must_be("value", "given, as a string, a number, a boolean or null"));
+        let value = members
+            .given
+            .get("value")
+            .filter(|value| !value.is_array() && !value.is_object())
+            .cloned();
+        let value = value
+            .or_else(|| self.must_be("value", "given, as a string, a number, a boolean or null"));
         Some(Condition { reference: reference?, equals: equals?, value: value? })
     }
 
     fn repeat(&mut self, members: &mut Members) -> Option<Repeat> {
         let pauses = MILLISECOND..=self.author.longest_wait();
-        let every = self.required(members, "every", |reader, key, time| reader.duration(key, time, pauses));
-        let until = self.required(members, "until", |reader, key, until| reader.object(key, until, Self::condition));
+        let every =
+            self.required(members, "every", |reader, key, time| reader.duration(key, time, pauses));
+        let until = self.required(members, "until", |reader, key, until| {
+            reader.object(key, until, Self::condition)
+        });
         let most = if self.author == Author::Model { 100 } else { MAX_REPEATS };
-        let max = self.required(members, "max", |reader, key, number| reader.count(key, number, most));
+        let max =
+            self.required(members, "max", |reader, key, number| reader.count(key, number, most));
         Some(Repeat { every: every?, until: until?, max: max? })
     }
 
     fn execution(&mut self, members: &mut Members) -> Option<(Policy, bool)> {
-        let timeout = self.optional(members, "timeout", |reader, key, time| reader.duration(key, time, SECOND..=10 * MINUTE));
+        let timeout = self.optional(members, "timeout", |reader, key, time| {
+            reader.duration(key, time, SECOND..=10 * MINUTE)
+        });
         let retry = self.block(members, "retry", Some(code::RETRY_POLICY), Self::retry);
-        let goes_on = self.optional(members, "continue_on_error", |reader, key, flag| flag.as_bool().or_else(|| reader.must_be(key, "true or false")));
+        let goes_on = self.optional(members, "continue_on_error", |reader, key, flag| {
+            flag.as_bool().or_else(|| reader.must_be(key, "true or false"))
+        });
         let policy = Policy { timeout, retry };
         if !policy.fits_schedule() {
             self.code = Some(code::RETRY_SCHEDULE);
-            return self.flaw("", "all attempts and the pauses between them may take more than an hour".into(), "shorten them");
+            return self.flaw(
+                "",
+                "all attempts and the pauses between them may take more than an hour".into(),
+                "shorten them",
+            );
         }
         Some((policy, goes_on.unwrap_or(false)))
     }
 
     fn retry(&mut self, members: &mut Members) -> Option<Retry> {
-        let max_attempts = self.optional(members, "max_attempts", |reader, key, number| reader.count(key, number, 5));
+        let max_attempts = self
+            .optional(members, "max_attempts", |reader, key, number| reader.count(key, number, 5));
         let backoff = self.block(members, "backoff", self.code, |reader, members| {
-            let initial = reader.required(members, "initial", |reader, key, time| reader.duration(key, time, MILLISECOND..=5 * MINUTE));
+            let initial = reader.required(members, "initial", |reader, key, time| {
+                reader.duration(key, time, MILLISECOND..=5 * MINUTE)
+            });
             let multiplier = reader.required(members, "multiplier", |reader, key, number| {
-                number.as_f64().filter(|number| (1.0..=10.0).contains(number)).or_else(|| reader.must_be(key, "a number from 1 to 10"))
+                number
+                    .as_f64()
+                    .filter(|number| (1.0..=10.0).contains(number))
+                    .or_else(|| reader.must_be(key, "a number from 1 to 10"))
             });
             let longest = initial.unwrap_or(MILLISECOND)..=15 * MINUTE;
-            let max = reader.required(members, "max", |reader, key, time| reader.duration(key, time, longest));
+            let max = reader
+                .required(members, "max", |reader, key, time| reader.duration(key, time, longest));
             Some(Backoff { initial: initial?, multiplier: multiplier?, max: max? })
         });
         let max_attempts = max_attempts.unwrap_or(1);
         if max_attempts > 1 && members.get("backoff").is_none() {
-            return self.flaw("", "more than one attempt needs a `backoff`".into(), "add {initial: PT1S, multiplier: 2, max: PT1M}");
+            return self.flaw(
+                "",
+                "more than one attempt needs a `backoff`".into(),
+                "add {initial: PT1S, multiplier: 2, max: PT1M}",
+            );
         }
         Some(Retry { max_attempts, backoff })
     }
@@ -172,7 +261,11 @@ impl Reader<'_> {
     fn id(&mut self, key: &str, value: &Value) -> Option<String> {
         let id = self.name(key, value)?;
         if ["item", "index", "input"].contains(&id.as_str()) {
-            self.flaw::<()>(key, format!("the id {} is reserved for references", quoted(&id)), "choose another");
+            self.flaw::<()>(
+                key,
+                format!("the id {} is reserved for references", quoted(&id)),
+                "choose another",
+            );
             self.flaws.last_mut()?.code = Some(code::RESERVED_ID);
         }
         Some(id)
@@ -180,11 +273,14 @@ impl Reader<'_> {
 
     fn name(&mut self, key: &str, value: &Value) -> Option<String> {
         let name = value.as_str().filter(|name| is_name(name) && name.len() <= MAX_ID_BYTES);
-        name.map(str::to_owned).or_else(|| self.must_be(key, "1 to 64 letters, digits, `_` and `-`"))
+        name.map(str::to_owned)
+            .or_else(|| self.must_be(key, "1 to 64 letters, digits, `_` and `-`"))
     }
 
     fn names(&mut self, key: &str, value: &Value) -> Option<Vec<String>> {
-        serde_json::from_value(value.clone()).ok().or_else(|| self.must_be(key, "a list of strings"))
+        serde_json::from_value(value.clone())
+            .ok()
+            .or_else(|| self.must_be(key, "a list of strings"))
     }
 
     fn text(&mut self, key: &str, value: &Value) -> Option<String> {
@@ -213,22 +309,45 @@ impl Reader<'_> {
     }
 
     fn count(&mut self, key: &str, value: &Value, most: u64) -> Option<u32> {
-        let count = value.as_u64().filter(|count| (1..=most).contains(count)).and_then(|count| count.try_into().ok());
+        let count = value
+            .as_u64()
+            .filter(|count| (1..=most).contains(count))
+            .and_then(|count| count.try_into().ok());
         count.or_else(|| self.must_be(key, &format!("a whole number from 1 to {most}")))
     }
 
-    fn duration(&mut self, key: &str, value: &Value, range: RangeInclusive<Duration>) -> Option<Duration> {
-        let time = duration::parse(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    fn duration(
+        &mut self,
+        key: &str,
+        value: &Value,
+        range: RangeInclusive<Duration>,
+    ) -> Option<Duration> {
+        let time =
+            duration::parse(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         let (least, most) = (range.start().as_secs_f64(), range.end().as_secs());
-        time.filter(|time| range.contains(time))
-            .or_else(|| self.must_be(key, &format!("a duration such as PT30S, PT5M or P1D, from {least} to {most} seconds")))
+        time.filter(|time| range.contains(time)).or_else(|| {
+            self.must_be(
+                key,
+                &format!("a duration such as PT30S, PT5M or P1D, from {least} to {most} seconds"),
+            )
+        })
     }
 
-    fn optional<T>(&mut self, members: &mut Members, key: &'static str, read: impl FnOnce(&mut Self, &str, &Value) -> Option<T>) -> Option<T> {
+    fn optional<T>(
+        &mut self,
+        members: &mut Members,
+        key: &'static str,
+        read: impl FnOnce(&mut Self, &str, &Value) -> Option<T>,
+    ) -> Option<T> {
         read(self, key, members.get(key)?)
     }
 
-    fn required<T>(&mut self, members: &mut Members, key: &'static str, read: impl FnOnce(&mut Self, &str, &Value) -> Option<T>) -> Option<T> {
+    fn required<T>(
+        &mut self,
+        members: &mut Members,
+        key: &'static str,
+        read: impl FnOnce(&mut Self, &str, &Value) -> Option<T>,
+    ) -> Option<T> {
         match members.get(key) {
             Some(value) => read(self, key, value),
             None => self.flaw("", format!("`{key}` is missing"), "add it"),
@@ -249,14 +368,26 @@ impl Reader<'_> {
         block
     }
 
-    fn object<T>(&mut self, key: &str, value: &Value, read: impl FnOnce(&mut Self, &mut Members) -> Option<T>) -> Option<T> {
+    fn object<T>(
+        &mut self,
+        key: &str,
+        value: &Value,
+        read: impl FnOnce(&mut Self, &mut Members) -> Option<T>,
+    ) -> Option<T> {
         let Some(given) = value.as_object() else { return self.must_be(key, "an object") };
         self.path.push(key.to_owned());
         let mut members = Members { given, known: Vec::new() };
         let object = read(self, &mut members);
         // Models often fill every key of a schema, with null for those that do not apply.
-        for (unknown, _) in given.iter().filter(|(key, value)| !value.is_null() && !members.known.contains(&key.as_str())) {
-            self.flaw::<()>(unknown, format!("the key {} does not belong here", quoted(unknown)), suggest(unknown, &members.known));
+        for (unknown, _) in given
+            .iter()
+            .filter(|(key, value)| !value.is_null() && !members.known.contains(&key.as_str()))
+        {
+            self.flaw::<()>(
+                unknown,
+                format!("the key {} does not belong here", quoted(unknown)),
+                suggest(unknown, &members.known),
+            );
         }
         self.path.pop();
         object
@@ -267,8 +398,15 @@ impl Reader<'_> {
     }
 
     fn flaw<T>(&mut self, key: &str, message: String, fix: impl Into<String>) -> Option<T> {
-        let path = self.path.iter().cloned().chain((!key.is_empty()).then(|| key.to_owned())).collect();
-        self.flaws.push(Flaw { path, task: self.task.clone(), code: self.code, message, fix: fix.into() });
+        let path =
+            self.path.iter().cloned().chain((!key.is_empty()).then(|| key.to_owned())).collect();
+        self.flaws.push(Flaw {
+            path,
+            task: self.task.clone(),
+            code: self.code,
+            message,
+            fix: fix.into(),
+        });
         None
     }
 }

@@ -37,7 +37,10 @@ impl Policy {
         let backoff = self.retry.filter(|retry| failures < retry.max_attempts)?.backoff?;
         // By repeated multiplication, which unlike `powi` gives the same bits on every machine.
         let factor: f64 = (1..failures).map(|_| backoff.multiplier).product();
-        Some(Duration::try_from_secs_f64(backoff.initial.as_secs_f64() * factor).map_or(backoff.max, |delay| delay.min(backoff.max)))
+        Some(
+            Duration::try_from_secs_f64(backoff.initial.as_secs_f64() * factor)
+                .map_or(backoff.max, |delay| delay.min(backoff.max)),
+        )
     }
 
     /// A tool's own keys win over the plan's.
@@ -46,7 +49,8 @@ impl Policy {
     }
 
     pub fn fits_schedule(&self) -> bool {
-        let delays: Duration = (1..self.max_attempts()).filter_map(|failures| self.delay(failures)).sum();
+        let delays: Duration =
+            (1..self.max_attempts()).filter_map(|failures| self.delay(failures)).sum();
         delays + self.timeout.unwrap_or_default() * self.max_attempts() <= LONGEST_SCHEDULE
     }
 }

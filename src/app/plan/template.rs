@@ -31,7 +31,8 @@ pub enum Piece<'a> {
 }
 
 pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 /// The error is the part that is no reference.
@@ -83,16 +84,28 @@ pub enum Unexpanded {
 }
 
 /// A string that is one reference takes its value, type and all; in longer text a value is text.
-pub fn expand(value: &Value, look_up: &impl Fn(&Reference) -> Option<Value>) -> Result<Value, Unexpanded> {
+pub fn expand(
+    value: &Value,
+    look_up: &impl Fn(&Reference) -> Option<Value>,
+) -> Result<Value, Unexpanded> {
     expand_within(value, look_up, &mut { MAX_EXPANDED_BYTES })
 }
 
-fn expand_within(value: &Value, look_up: &impl Fn(&Reference) -> Option<Value>, room: &mut usize) -> Result<Value, Unexpanded> {
+fn expand_within(
+    value: &Value,
+    look_up: &impl Fn(&Reference) -> Option<Value>,
+    room: &mut usize,
+) -> Result<Value, Unexpanded> {
     let text = match value {
         Value::String(text) => text,
-        Value::Array(items) => return items.iter().map(|item| expand_within(item, look_up, room)).collect(),
+        Value::Array(items) => {
+            return items.iter().map(|item| expand_within(item, look_up, room)).collect();
+        }
         Value::Object(members) => {
-            return members.iter().map(|(key, member)| Ok((key.clone(), expand_within(member, look_up, room)?))).collect();
+            return members
+                .iter()
+                .map(|(key, member)| Ok((key.clone(), expand_within(member, look_up, room)?)))
+                .collect();
         }
         other => return Ok(other.clone()),
     };
@@ -102,7 +115,8 @@ fn expand_within(value: &Value, look_up: &impl Fn(&Reference) -> Option<Value>, 
         match piece {
             Piece::Text(text) => joined += text,
             Piece::Reference(reference) => {
-                let found = look_up(reference).ok_or_else(|| Unexpanded::NotFound(reference.text.to_owned()))?;
+                let found = look_up(reference)
+                    .ok_or_else(|| Unexpanded::NotFound(reference.text.to_owned()))?;
                 let text = as_text(&found);
                 *room = room.checked_sub(text.len()).ok_or(Unexpanded::TooLarge)?;
                 if pieces.len() == 1 {

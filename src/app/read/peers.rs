@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{Field, Table, json_value};
+use crate::app::plan::{self, Author, Flaw};
 use crate::app::wording::{listed, quoted, suggest};
-use crate::app::{Agent, Place, Subagent, Team, TeamPattern, Trigger, Workflows};
+use crate::app::{Agent, Place, Subagent, Team, TeamPattern, Trigger, Workflows, WrittenPlan};
 
 #[rustfmt::skip]
 const WORKFLOW_TRIGGERS: [&str; 8] = [
@@ -20,14 +21,17 @@ pub struct Reference {
     /// For messages, as the slug may come from a variable.
     pub written: String,
     pub place: Place,
+    /// It is named as a workflow's task, which has a run of its own.
+    pub is_task: bool,
 }
 
 /// Fills in `agent`, whose trigger is already read, and returns the agents that it names.
 pub fn read(table: &mut Table<'_>, agent: &mut Agent) -> Vec<Reference> {
-    let mut peers = Peers { own_slug: &agent.slug, references: Vec::new() };
+    let mut peers = Peers { own_slug: &agent.slug, references: Vec::new(), names_tasks: false };
     agent.subagents = table.get("subagents").map(|f| peers.subagents(&f)).unwrap_or_default();
-    agent.workflows = table.read("workflows", |f| peers.workflows(f, agent.trigger.as_ref()));
     agent.team = table.read("team", |field| field.table(|table| peers.team(table)));
+    peers.names_tasks = true;
+    agent.workflows = table.read("workflows", |f| peers.workflows(f, agent.trigger.as_ref()));
     agent.plan = table.read("plan", |field| {
         if agent.team.is_some() {
             field.error(
@@ -43,6 +47,7 @@ pub fn read(table: &mut Table<'_>, agent: &mut Agent) -> Vec<Reference> {
 struct Peers<'a> {
     own_slug: &'a str,
     references: Vec<Reference>,
+    names_tasks: bool,
 }
 
 impl Peers<'_> {
@@ -54,7 +59,12 @@ impl Peers<'_> {
         } else if !earlier.insert(slug.clone()) {
             field.error(format!("{} is listed twice", quoted(&written)), "remove this entry");
         } else {
-            self.references.push(Reference { slug: slug.clone(), written, place: field.place() });
+            self.references.push(Reference {
+                slug: slug.clone(),
+                written,
+                place: field.place(),
+                is_task: self.names_tasks,
+            });
         }
         Some(slug)
     }
@@ -125,18 +135,28 @@ impl Peers<'_> {
         Some(Team { pattern: pattern?, members, max_rounds, answer_from, moderated })
     }
 
-    /// The tasks as written. Their own rules are those of every workflow, and not checked here.
-    fn plan(&mut self, field: &Field<'_>) -> Option<Vec<Value>> {
-        let tasks = field.items();
-        if tasks.is_empty() && field.is_list() {
-            return field.expected("a list that is not empty", "add a task, or remove it");
+    fn plan(&mut self, field: &Field<'_>) -> Option<WrittenPlan> {
+        if !field.is_list() {
+            return field.expected("a list of tasks", "start each task with `- id: NAME`");
         }
         let task = |task: &Field<'_>| {
-            if let Some((_, agent)) = task.entries()?.iter().find(|(key, _)| *key == "agent") {
+            let entries = task.is_map().then(|| task.entries()).flatten().unwrap_or_default();
+            if let Some((_, agent)) = entries
+                .iter()
+                .find(|(key, agent)| *key == "agent" && !agent.written().contains("${"))
+            {
                 self.slug(agent, &mut HashSet::new());
             }
-            Some(json_value::substituted(task, &["continue_on_error"]))
+            json_value::substituted(task, &["continue_on_error"])
         };
-        Some(tasks.iter().filter_map(task).collect())
+        let tasks: Vec<Value> = field.items().iter().map(task).collect();
+        let report = |flaw: Flaw| {
+            let place = field.source.at(field.node.nearest(&flaw.path).line);
+            field.source.report(place.error(flaw.message, flaw.fix));
+        };
+        let plan = plan::parse(&tasks, Author::Person)
+            .map_err(|flaws| flaws.into_iter().for_each(report))
+            .ok()?;
+        Some(WrittenPlan { plan, place: field.place(), tree: field.node.clone() })
     }
 }

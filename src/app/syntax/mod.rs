@@ -83,6 +83,13 @@ impl Node {
         }
     }
 
+    /// The node at `path`, or as far along it as there is one.
+    pub fn nearest(&self, path: &[String]) -> &Self {
+        path.split_first()
+            .and_then(|(key, rest)| Some(self.child(key)?.nearest(rest)))
+            .unwrap_or(self)
+    }
+
     /// A map's value or a list's item. Of a repeated key, the last counts.
     pub fn child(&self, key: &str) -> Option<&Self> {
         match &self.kind {

@@ -281,7 +281,10 @@ team: {pattern: group_chat, members: [b_c], max_rounds: 2, answer_from: b_c, mod
     let app = load(&[
         ("a.agent.md", &agent_file(lead)),
         ("b-c.agent.md", &agent_file("builtin_endpoints: false")),
-        ("p.agent.md", &agent_file("plan: [{id: x, agent: b_c, task: '${input.a}'}]")),
+        (
+            "p.agent.md",
+            &agent_file("plan: [{id: x, type: sub_agent, agent: b_c, task: '${input.a}'}]"),
+        ),
     ]);
     assert_eq!(lines(&app), [""; 0]);
     let lead = &app.agents[0];
@@ -298,8 +301,5 @@ team: {pattern: group_chat, members: [b_c], max_rounds: 2, answer_from: b_c, mod
         moderated: true,
     };
     assert_eq!(lead.team, Some(team));
-    assert_eq!(
-        json!(app.agents[2].plan),
-        json!([{"id": "x", "agent": "b_c", "task": "${input.a}"}])
-    );
+    assert_eq!(app.agents[2].plan.as_ref().unwrap().plan.tasks[0].kind(), "sub_agent");
 }

@@ -59,7 +59,12 @@ impl Default for DurableDriver {
 }
 
 impl DurableDriver {
-    pub(super) async fn nudge(&self, runtime: &Runtime, id: &WorkflowId, nudge: Nudge) -> Result<(), RunError> {
+    pub(super) async fn nudge(
+        &self,
+        runtime: &Runtime,
+        id: &WorkflowId,
+        nudge: Nudge,
+    ) -> Result<(), RunError> {
         if nudge == Nudge::Check {
             let mut checked = self.checked.lock();
             if checked.get(id).is_some_and(|at| at.elapsed() < CHECK_EVERY) {
@@ -74,10 +79,18 @@ impl DurableDriver {
 /// Answers a call of the orchestrator function. It touches no store, so it is quick and cannot fail
 /// for a passing cause: Durable would fail the instance for good.
 pub fn orchestrate(context: &str) -> Result<Value, RunError> {
-    let request = BASE64_STANDARD.decode(context).ok().and_then(|bytes| OrchestratorRequest::decode(&*bytes).ok());
+    let request = BASE64_STANDARD
+        .decode(context)
+        .ok()
+        .and_then(|bytes| OrchestratorRequest::decode(&*bytes).ok());
     let request = request.ok_or_else(|| {
-        let hint = if context.starts_with('{') { "; it is JSON, so FUNCTIONS_WORKER_RUNTIME is not `custom`" } else { "" };
-        Code::InvalidInput.because(format!("the orchestration context is not Durable's protobuf{hint}"))
+        let hint = if context.starts_with('{') {
+            "; it is JSON, so FUNCTIONS_WORKER_RUNTIME is not `custom`"
+        } else {
+            ""
+        };
+        Code::InvalidInput
+            .because(format!("the orchestration context is not Durable's protobuf{hint}"))
     })?;
     Ok(BASE64_STANDARD.encode(orchestrator::replay(request).encode_to_vec()).into())
 }
@@ -85,18 +98,34 @@ pub fn orchestrate(context: &str) -> Result<Value, RunError> {
 impl Workflows {
     /// Answers a call of the activity function.
     pub async fn act(self: &Arc<Self>, input: &str) -> Result<Value, RunError> {
-        let activity = unwrap(input).ok_or_else(|| Code::InvalidInput.because("the activity's input is not one of ours"));
+        let activity = unwrap(input)
+            .ok_or_else(|| Code::InvalidInput.because("the activity's input is not one of ours"));
         let Activity { workflow, errand } = activity?;
         Ok(wrap(&self.perform(&workflow, &errand).await))
     }
 
     /// Brings a workflow's Durable instance into line with its log. `client` is the binding's data.
-    pub async fn reconcile(self: &Arc<Self>, pointer: Pointer, client: &str) -> Result<(), RunError> {
-        let refused = |status: tonic::Status| Code::Setup.because(format!("the Durable extension failed: {} ({})", status.message(), status.code()));
+    pub async fn reconcile(
+        self: &Arc<Self>,
+        pointer: Pointer,
+        client: &str,
+    ) -> Result<(), RunError> {
+        let refused = |status: tonic::Status| {
+            Code::Setup.because(format!(
+                "the Durable extension failed: {} ({})",
+                status.message(),
+                status.code()
+            ))
+        };
         let (client, id) = (Client::new(client).map_err(refused)?, &pointer.workflow);
         // The instance first: one that has completed did so on seeing the log's end.
         let instance = client.status(id).await.map_err(refused)?;
-        let has_ended = |code| matches!(code, status::COMPLETED | status::FAILED | status::CANCELED | status::TERMINATED);
+        let has_ended = |code| {
+            matches!(
+                code,
+                status::COMPLETED | status::FAILED | status::CANCELED | status::TERMINATED
+            )
+        };
         let agenda = {
             let log = self.open(id);
             let record = log.current().await?;
@@ -110,21 +139,37 @@ impl Workflows {
                 self.runtime.send_work(&pointer, Duration::from_secs(2)).await?;
                 client.terminate(id).await
             }
-            (_, Some(code)) if !has_ended(code) && pointer.nudge == Nudge::Wake => client.wake(id).await,
+            (_, Some(code)) if !has_ended(code) && pointer.nudge == Nudge::Wake => {
+                client.wake(id).await
+            }
             (_, Some(code)) if !has_ended(code) => Ok(()),
             (Some(Agenda::Over { .. }), _) => return self.wind_up(&self.open(id)).await,
             (_, Some(status::TERMINATED)) => {
-                return self.stop(id, Ending::Terminate, "an operator terminated it in Durable", |_| true).await.map(drop);
+                return self
+                    .stop(id, Ending::Terminate, "an operator terminated it in Durable", |_| true)
+                    .await
+                    .map(drop);
             }
             (_, Some(_)) => {
                 tracing::warn!(workflow = %id, "Durable lost a workflow to a crash; it goes on from its log");
-                async { client.purge(id).await?; client.start(id).await }.await
+                async {
+                    client.purge(id).await?;
+                    client.start(id).await
+                }
+                .await
             }
             (_, None) => client.start(id).await,
         };
         match done {
             // Another message for the same workflow was quicker, and ours may have news for it.
-            Err(status) if matches!(status.code(), tonic::Code::AlreadyExists | tonic::Code::NotFound | tonic::Code::FailedPrecondition) => {
+            Err(status)
+                if matches!(
+                    status.code(),
+                    tonic::Code::AlreadyExists
+                        | tonic::Code::NotFound
+                        | tonic::Code::FailedPrecondition
+                ) =>
+            {
                 self.runtime.send_work(&pointer, Duration::from_secs(2)).await
             }
             done => done.map_err(refused),

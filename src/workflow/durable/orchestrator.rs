@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::proto::{Action, Complete, CreateTimer, Deed, Happening, HistoryEvent, Named, OrchestratorRequest, OrchestratorResponse, Timestamp, status};
+use super::proto::{
+    Action, Complete, CreateTimer, Deed, Happening, HistoryEvent, Named, OrchestratorRequest,
+    OrchestratorResponse, Timestamp, status,
+};
 use super::{ACTIVITY, Activity, unwrap, wrap};
 use crate::workflow::WorkflowId;
 use crate::workflow::perform::{Agenda, Errand};
@@ -21,8 +24,14 @@ pub fn replay(request: OrchestratorRequest) -> OrchestratorResponse {
     let mut replay = Replay::default();
     request.past_events.into_iter().chain(request.new_events).for_each(|event| replay.take(event));
     let actions = match replay.ending {
-        Some(status) => vec![Action { id: replay.next_id, deed: Some(Deed::Complete(Complete { status })) }],
-        None => replay.unconfirmed.into_iter().map(|(id, deed)| Action { id, deed: Some(deed) }).collect(),
+        Some(status) => {
+            vec![Action { id: replay.next_id, deed: Some(Deed::Complete(Complete { status })) }]
+        }
+        None => replay
+            .unconfirmed
+            .into_iter()
+            .map(|(id, deed)| Action { id, deed: Some(deed) })
+            .collect(),
     };
     OrchestratorResponse { instance_id: request.instance_id, actions }
 }
@@ -53,13 +62,19 @@ impl Replay {
     fn take(&mut self, event: HistoryEvent) {
         match (event.happening, &mut self.held) {
             (Some(Happening::OrchestratorStarted(())), _) => {
-                let time = event.timestamp.and_then(|at| DateTime::from_timestamp(at.seconds, at.nanos.unsigned_abs()));
+                let time = event
+                    .timestamp
+                    .and_then(|at| DateTime::from_timestamp(at.seconds, at.nanos.unsigned_abs()));
                 self.now = time.unwrap_or(self.now);
             }
-            (Some(Happening::TaskScheduled(()) | Happening::TimerCreated(())), _) => _ = self.unconfirmed.remove(&event.event_id),
+            (Some(Happening::TaskScheduled(()) | Happening::TimerCreated(())), _) => {
+                _ = self.unconfirmed.remove(&event.event_id)
+            }
             (Some(Happening::ExecutionTerminated(())), _) => self.ending = Some(status::TERMINATED),
             (Some(Happening::Suspended(())), held) => _ = held.get_or_insert_default(),
-            (Some(Happening::Resumed(())), held) => held.take().into_iter().flatten().for_each(|happening| self.react(happening)),
+            (Some(Happening::Resumed(())), held) => {
+                held.take().into_iter().flatten().for_each(|happening| self.react(happening))
+            }
             (Some(happening), Some(held)) => held.push(happening),
             (Some(happening), None) => self.react(happening),
             (None, _) => {}
@@ -79,7 +94,10 @@ impl Replay {
                 let attempt = self.errands.remove(&done.task_id);
                 match done.result.as_deref().and_then(unwrap).unwrap_or(Agenda::Later) {
                     Agenda::Open { commands, wakes_at } => self.follow(commands, wakes_at),
-                    Agenda::Over { is_terminated } => self.ending = Some(if is_terminated { status::TERMINATED } else { status::COMPLETED }),
+                    Agenda::Over { is_terminated } => {
+                        self.ending =
+                            Some(if is_terminated { status::TERMINATED } else { status::COMPLETED })
+                    }
                     Agenda::Later => self.delay(attempt, 0),
                 }
             }
@@ -90,7 +108,10 @@ impl Replay {
             }
             Happening::TimerFired(fired) => {
                 if let Some((time, delayed)) = self.timers.remove(&fired.timer_id) {
-                    self.schedule(delayed.unwrap_or(Attempt { errand: Errand { due: Some(time), ..Errand::default() }, setbacks: 0 }));
+                    self.schedule(delayed.unwrap_or(Attempt {
+                        errand: Errand { due: Some(time), ..Errand::default() },
+                        setbacks: 0,
+                    }));
                 }
             }
             _ => {}
@@ -100,11 +121,16 @@ impl Replay {
     fn follow(&mut self, commands: Vec<Command>, wakes_at: Option<DateTime<Utc>>) {
         for command in commands {
             if self.issued.insert(command.clone()) {
-                self.schedule(Attempt { errand: Errand { command: Some(command), ..Errand::default() }, setbacks: 0 });
+                self.schedule(Attempt {
+                    errand: Errand { command: Some(command), ..Errand::default() },
+                    setbacks: 0,
+                });
             }
         }
         // An earlier timer will do: when it fires, the agenda is asked for again.
-        let is_covered = |time: &DateTime<Utc>| self.timers.values().any(|(set, delayed)| delayed.is_none() && set <= time);
+        let is_covered = |time: &DateTime<Utc>| {
+            self.timers.values().any(|(set, delayed)| delayed.is_none() && set <= time)
+        };
         if let Some(time) = wakes_at.filter(|time| !is_covered(time)) {
             self.set_timer(time.min(self.now + LONGEST_TIMER), None);
         }
@@ -125,7 +151,10 @@ impl Replay {
     }
 
     fn set_timer(&mut self, time: DateTime<Utc>, delayed: Option<Attempt>) {
-        let fire_at = Some(Timestamp { seconds: time.timestamp(), nanos: time.timestamp_subsec_nanos().cast_signed() });
+        let fire_at = Some(Timestamp {
+            seconds: time.timestamp(),
+            nanos: time.timestamp_subsec_nanos().cast_signed(),
+        });
         let id = self.act(Deed::CreateTimer(CreateTimer { fire_at }));
         self.timers.insert(id, (time, delayed));
     }

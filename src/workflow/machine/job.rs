@@ -39,10 +39,17 @@ pub enum Stage {
     /// Waits only for a place among those that run in parallel.
     Ready,
     Running,
-    Sleeping { until: DateTime<Utc>, then: Waking },
-    AwaitsEvent { deadline: Option<DateTime<Utc>> },
+    Sleeping {
+        until: DateTime<Utc>,
+        then: Waking,
+    },
+    AwaitsEvent {
+        deadline: Option<DateTime<Utc>>,
+    },
     /// Its tool call waits for approval by one of these roles, or with none by the owner.
-    Gated { roles: Vec<String> },
+    Gated {
+        roles: Vec<String>,
+    },
     /// Its agent waits for these approvals.
     Parked(Vec<Value>),
     Done(Value),
@@ -61,12 +68,27 @@ pub enum Waking {
 
 impl Job {
     pub(super) fn new(name: String, task: usize, element: Option<(usize, Value)>) -> Self {
-        let (undoes, call, policy, round, failures, serial, earlier_usage, round_usage) = Default::default();
-        Self { name, task, element, undoes, stage: Stage::Ready, call, policy, round, failures, serial, earlier_usage, round_usage }
+        let (undoes, call, policy, round, failures, serial, earlier_usage, round_usage) =
+            Default::default();
+        Self {
+            name,
+            task,
+            element,
+            undoes,
+            stage: Stage::Ready,
+            call,
+            policy,
+            round,
+            failures,
+            serial,
+            earlier_usage,
+            round_usage,
+        }
     }
 
     pub fn command(&self) -> Option<Command> {
-        (self.stage == Stage::Running).then(|| Command { job: self.name.clone(), serial: self.serial })
+        (self.stage == Stage::Running)
+            .then(|| Command { job: self.name.clone(), serial: self.serial })
     }
 
     /// Whether any driver has been told to carry it out.

@@ -75,11 +75,24 @@ pub struct Failure {
 impl Machine {
     pub fn new(start: Start, at: DateTime<Utc>) -> Self {
         let tasks = &start.plan.tasks;
-        let positions = tasks.iter().enumerate().map(|(position, task)| (task.id.clone(), position)).collect();
+        let positions =
+            tasks.iter().enumerate().map(|(position, task)| (task.id.clone(), position)).collect();
         let nodes = vec![Node::Pending; tasks.len()];
         let (jobs, inbox, undo_failures, to_undo, events) = Default::default();
         let (start, phase) = (Arc::new(start), Phase::Running);
-        let mut machine = Self { start, created_at: at, now: at, nodes, jobs, phase, inbox, undo_failures, positions, to_undo, events };
+        let mut machine = Self {
+            start,
+            created_at: at,
+            now: at,
+            nodes,
+            jobs,
+            phase,
+            inbox,
+            undo_failures,
+            positions,
+            to_undo,
+            events,
+        };
         machine.advance();
         machine
     }
@@ -101,14 +114,23 @@ impl Machine {
             }
             Event::EventReceived { to, body, .. } => self.receive(&to, body),
             Event::Unparked => {
-                self.jobs.iter_mut().filter(|job| matches!(job.stage, Stage::Parked(_))).for_each(|job| job.stage = Stage::Ready);
+                self.jobs
+                    .iter_mut()
+                    .filter(|job| matches!(job.stage, Stage::Parked(_)))
+                    .for_each(|job| job.stage = Stage::Ready);
             }
             Event::Canceled { reason } => self.end(Phase::Canceled(reason)),
             Event::Terminated { reason } => self.end(Phase::Terminated(reason)),
         }
         if self.events >= MAX_EVENTS {
             let message = format!("the workflow has taken {MAX_EVENTS} steps");
-            self.fail(Failure { job: String::new(), code: code::NODE_LIMIT.into(), message, reference: None, is_of_plan: true });
+            self.fail(Failure {
+                job: String::new(),
+                code: code::NODE_LIMIT.into(),
+                message,
+                reference: None,
+                is_of_plan: true,
+            });
         }
         self.advance();
     }
@@ -144,12 +166,19 @@ impl Machine {
     }
 
     fn position_of(&self, command: &Command) -> Option<usize> {
-        self.jobs.iter().position(|job| job.stage == Stage::Running && job.serial == command.serial && job.name == command.job)
+        self.jobs.iter().position(|job| {
+            job.stage == Stage::Running && job.serial == command.serial && job.name == command.job
+        })
     }
 
     fn pass_time(&mut self, until: DateTime<Utc>) {
         self.now = self.now.max(until);
-        let mut due: Vec<_> = self.jobs.iter().enumerate().filter_map(|(position, job)| Some((job.due()?, position))).collect();
+        let mut due: Vec<_> = self
+            .jobs
+            .iter()
+            .enumerate()
+            .filter_map(|(position, job)| Some((job.due()?, position)))
+            .collect();
         due.retain(|(time, _)| *time <= self.now);
         due.sort();
         for (_, job) in due {
@@ -167,7 +196,9 @@ impl Machine {
                 has_moved |= self.close(task);
             }
         }
-        if self.phase == Phase::Running && self.nodes.iter().all(|node| matches!(node, Node::Over { .. })) {
+        if self.phase == Phase::Running
+            && self.nodes.iter().all(|node| matches!(node, Node::Over { .. }))
+        {
             self.end(Phase::Completed);
         }
         while let Phase::Failing(failure) = &self.phase
@@ -189,7 +220,8 @@ impl Machine {
     fn open(&mut self, position: usize) -> bool {
         let start = self.start.clone();
         let task = &start.plan.tasks[position];
-        let is_over = |id: &String| self.positions.get(id).is_some_and(|&other| self.result(other).is_some());
+        let is_over =
+            |id: &String| self.positions.get(id).is_some_and(|&other| self.result(other).is_some());
         if self.nodes[position] != Node::Pending || !task.depends_on.iter().all(is_over) {
             return false;
         }
@@ -198,7 +230,9 @@ impl Machine {
         match task.for_each.as_ref().map(|list| self.elements(&whole, list)) {
             None => self.jobs.push(whole),
             Some(Ok(items)) => {
-                let element = |(index, item)| Job::new(format!("{}[{index}]", task.id), position, Some((index, item)));
+                let element = |(index, item)| {
+                    Job::new(format!("{}[{index}]", task.id), position, Some((index, item)))
+                };
                 self.jobs.extend(items.into_iter().enumerate().map(element));
             }
             Some(Err(failure)) => {
@@ -220,9 +254,16 @@ impl Machine {
         let elements = self.jobs.iter().filter(|job| job.element.is_some()).count();
         let most = plan.author.max_tasks();
         if plain + elements + items.len() > most {
-            let message = format!("its {} elements take the workflow past {most} tasks", items.len());
+            let message =
+                format!("its {} elements take the workflow past {most} tasks", items.len());
             let reference = Some(list.to_owned());
-            return Err(Failure { job: whole.name.clone(), code: code::NODE_LIMIT.into(), message, reference, is_of_plan: true });
+            return Err(Failure {
+                job: whole.name.clone(),
+                code: code::NODE_LIMIT.into(),
+                message,
+                reference,
+                is_of_plan: true,
+            });
         }
         Ok(items)
     }
@@ -234,11 +275,14 @@ impl Machine {
         if !own.iter().all(|job| matches!(job.stage, Stage::Done(_) | Stage::Skipped)) {
             return false;
         }
-        let result_of = |job: &Job| if let Stage::Done(result) = &job.stage { result.clone() } else { Value::Null };
+        let result_of = |job: &Job| {
+            if let Stage::Done(result) = &job.stage { result.clone() } else { Value::Null }
+        };
         let (result, skipped) = match own {
             [job] if job.element.is_none() => (result_of(job), job.stage == Stage::Skipped),
             elements => {
-                let status = |job: &Job| if job.stage == Stage::Skipped { "skipped" } else { "completed" };
+                let status =
+                    |job: &Job| if job.stage == Stage::Skipped { "skipped" } else { "completed" };
                 let entry = |(index, job)| json!({"index": index, "status": status(job), "result": result_of(job)});
                 (elements.iter().enumerate().map(entry).collect(), false)
             }
@@ -264,6 +308,9 @@ impl Machine {
     }
 
     fn drop_jobs(&mut self, is_dropped: impl Fn(&Job) -> bool) {
-        self.jobs.iter_mut().filter(|job| !job.is_over() && is_dropped(job)).for_each(|job| job.stage = Stage::Dropped);
+        self.jobs
+            .iter_mut()
+            .filter(|job| !job.is_over() && is_dropped(job))
+            .for_each(|job| job.stage = Stage::Dropped);
     }
 }

@@ -47,9 +47,16 @@ impl Machine {
     }
 
     fn opening(&self, job: &Job) -> Result<(Stage, Option<Call>, Policy), Failure> {
-        let (task, values) = (&self.start.plan.tasks[job.task], Values { machine: self, job, own: job.undoes.as_ref() });
+        let (task, values) = (
+            &self.start.plan.tasks[job.task],
+            Values { machine: self, job, own: job.undoes.as_ref() },
+        );
         let tool = |ToolStep { tool, args, policy, approvers }: &ToolStep| {
-            let args = values.expand(&args.clone().into())?.as_object_mut().map(std::mem::take).unwrap_or_default();
+            let args = values
+                .expand(&args.clone().into())?
+                .as_object_mut()
+                .map(std::mem::take)
+                .unwrap_or_default();
             let stage = approvers.clone().map_or(Stage::Ready, |roles| Stage::Gated { roles });
             Ok((stage, Some(Call::Tool { name: tool.clone(), args }), *policy))
         };
@@ -63,9 +70,13 @@ impl Machine {
                 let call = Call::Agent { slug: agent.clone(), task: values.text(task)?, session };
                 return Ok((Stage::Ready, Some(call), *policy));
             }
-            Step::WaitFor(time) => Stage::Sleeping { until: self.after(*time), then: Waking::Finish },
+            Step::WaitFor(time) => {
+                Stage::Sleeping { until: self.after(*time), then: Waking::Finish }
+            }
             Step::WaitUntil(until) => Stage::Sleeping { until: *until, then: Waking::Finish },
-            Step::Approval { timeout, .. } => Stage::AwaitsEvent { deadline: timeout.map(|time| self.after(time)) },
+            Step::Approval { timeout, .. } => {
+                Stage::AwaitsEvent { deadline: timeout.map(|time| self.after(time)) }
+            }
         };
         Ok((stage, None, Policy::default()))
     }
@@ -80,23 +91,41 @@ impl Machine {
                 self.begin_round(position);
             }
             Stage::Sleeping { then: Waking::Finish, until } => {
-                self.succeed(position, json!({"waited_until": until.to_rfc3339_opts(SecondsFormat::Millis, false)}));
+                self.succeed(
+                    position,
+                    json!({"waited_until": until.to_rfc3339_opts(SecondsFormat::Millis, false)}),
+                );
             }
             Stage::AwaitsEvent { .. } => match self.start.plan.tasks[job.task].step {
-                Step::Approval { continue_on_timeout: true, .. } => self.succeed(position, json!({"timed_out": true})),
-                _ => self.give_up(position, FailureKind::HandlerTerminal.because("workflow_approval_timeout", "nobody answered in time")),
+                Step::Approval { continue_on_timeout: true, .. } => {
+                    self.succeed(position, json!({"timed_out": true}))
+                }
+                _ => self.give_up(
+                    position,
+                    FailureKind::HandlerTerminal
+                        .because("workflow_approval_timeout", "nobody answered in time"),
+                ),
             },
             _ => {}
         }
     }
 
     pub(super) fn receive(&mut self, to: &str, body: Value) {
-        let gated = self.jobs.iter().position(|job| matches!(job.stage, Stage::Gated { .. }) && job.gate_event() == to);
+        let gated = self
+            .jobs
+            .iter()
+            .position(|job| matches!(job.stage, Stage::Gated { .. }) && job.gate_event() == to);
         match (gated, self.positions.get(to).copied()) {
             (Some(job), _) if body["approve"] == true => self.jobs[job].stage = Stage::Ready,
             (Some(job), _) => {
-                let message = format!("the call was refused. Reason: {}", body["reason"].as_str().unwrap_or("none given"));
-                self.give_up(job, FailureKind::HandlerTerminal.because("workflow_task_refused", message));
+                let message = format!(
+                    "the call was refused. Reason: {}",
+                    body["reason"].as_str().unwrap_or("none given")
+                );
+                self.give_up(
+                    job,
+                    FailureKind::HandlerTerminal.because("workflow_task_refused", message),
+                );
             }
             (None, Some(task)) => {
                 self.inbox.entry(task).or_insert(body);
@@ -127,8 +156,15 @@ impl Machine {
             Outcome::Parked(approvals) => job.stage = Stage::Parked(approvals),
             Outcome::Failed(failure) => {
                 job.failures += 1;
-                match job.policy.delay(job.failures).filter(|_| failure.kind == FailureKind::HandlerTransient) {
-                    Some(delay) => self.jobs[position].stage = Stage::Sleeping { until: self.after(delay), then: Waking::Retry },
+                match job
+                    .policy
+                    .delay(job.failures)
+                    .filter(|_| failure.kind == FailureKind::HandlerTransient)
+                {
+                    Some(delay) => {
+                        self.jobs[position].stage =
+                            Stage::Sleeping { until: self.after(delay), then: Waking::Retry }
+                    }
                     None => self.give_up(position, failure),
                 }
             }
@@ -138,17 +174,22 @@ impl Machine {
     fn succeed(&mut self, position: usize, result: Value) {
         let (start, job) = (self.start.clone(), &self.jobs[position]);
         let task = &start.plan.tasks[job.task];
-        let repeat = task.repeat.as_ref().filter(|_| job.undoes.is_none() && self.phase == Phase::Running);
+        let repeat =
+            task.repeat.as_ref().filter(|_| job.undoes.is_none() && self.phase == Phase::Running);
         if let Some(repeat) = repeat {
             match (Values { machine: self, job, own: Some(&result) }).holds(&repeat.until) {
                 Ok(true) => {}
                 Ok(false) if job.round + 1 < repeat.max => {
-                    self.jobs[position].stage = Stage::Sleeping { until: self.after(repeat.every), then: Waking::Repeat };
+                    self.jobs[position].stage =
+                        Stage::Sleeping { until: self.after(repeat.every), then: Waking::Repeat };
                     return;
                 }
                 Ok(false) => {
                     let message = format!("its condition did not hold after {} rounds", repeat.max);
-                    return self.give_up(position, FailureKind::HandlerTerminal.because("workflow_repeat_exhausted", message));
+                    return self.give_up(
+                        position,
+                        FailureKind::HandlerTerminal.because("workflow_repeat_exhausted", message),
+                    );
                 }
                 Err(failure) => return self.fail_job(position, failure),
             }
@@ -161,19 +202,30 @@ impl Machine {
 
     fn give_up(&mut self, position: usize, TaskFailure { kind, code, message }: TaskFailure) {
         let job = &mut self.jobs[position];
-        let is_bearable = !matches!(kind, FailureKind::HandlerContract | FailureKind::Authorization);
-        if is_bearable && job.undoes.is_none() && self.start.plan.tasks[job.task].continue_on_error {
-            job.stage = Stage::Done(json!({"failed": true, "error_code": code, "error": message, "kind": kind}));
+        let is_bearable =
+            !matches!(kind, FailureKind::HandlerContract | FailureKind::Authorization);
+        if is_bearable && job.undoes.is_none() && self.start.plan.tasks[job.task].continue_on_error
+        {
+            job.stage = Stage::Done(
+                json!({"failed": true, "error_code": code, "error": message, "kind": kind}),
+            );
         } else {
             let job = job.name.clone();
-            self.fail_job(position, Failure { job, code, message, reference: None, is_of_plan: false });
+            self.fail_job(
+                position,
+                Failure { job, code, message, reference: None, is_of_plan: false },
+            );
         }
     }
 
     /// An undo that fails is reported, and the others still run.
     fn fail_job(&mut self, position: usize, failure: Failure) {
         self.jobs[position].stage = Stage::Failed;
-        if self.jobs[position].undoes.is_some() { self.undo_failures.push(failure) } else { self.fail(failure) }
+        if self.jobs[position].undoes.is_some() {
+            self.undo_failures.push(failure)
+        } else {
+            self.fail(failure)
+        }
     }
 
     fn after(&self, time: Duration) -> DateTime<Utc> {

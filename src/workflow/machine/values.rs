@@ -18,14 +18,24 @@ impl Values<'_> {
     pub fn expand(&self, value: &Value) -> Result<Value, Failure> {
         template::expand(value, &|reference| self.look_up(reference)).map_err(|error| match error {
             Unexpanded::NotFound(text) => self.not_found(&text),
-            Unexpanded::TooLarge => self.failure(code::UNRESOLVED, "its arguments are too large once filled in".into(), None),
+            Unexpanded::TooLarge => self.failure(
+                code::UNRESOLVED,
+                "its arguments are too large once filled in".into(),
+                None,
+            ),
         })
     }
 
     pub fn text(&self, template: &str) -> Result<String, Failure> {
         match self.expand(&template.into())? {
-            value if value.is_string() || self.machine.start.plan.author == Author::Person => Ok(as_text(&value)),
-            _ => Err(self.failure(code::UNRESOLVED, format!("{template} is not a string"), Some(template))),
+            value if value.is_string() || self.machine.start.plan.author == Author::Person => {
+                Ok(as_text(&value))
+            }
+            _ => Err(self.failure(
+                code::UNRESOLVED,
+                format!("{template} is not a string"),
+                Some(template),
+            )),
         }
     }
 
@@ -40,9 +50,11 @@ impl Values<'_> {
         let text = &condition.reference;
         let reference = template::whole(text).ok_or_else(|| self.not_found(text))?;
         match self.look_up(&reference) {
-            Some(Value::Array(_) | Value::Object(_)) => {
-                Err(self.failure(code::CONDITION, format!("{text} is an array or an object, and cannot be compared"), Some(text)))
-            }
+            Some(Value::Array(_) | Value::Object(_)) => Err(self.failure(
+                code::CONDITION,
+                format!("{text} is an array or an object, and cannot be compared"),
+                Some(text),
+            )),
             Some(value) => Ok((value == condition.value) == condition.equals),
             // Neither equal nor unequal: nothing may go ahead on an answer that was never given.
             None if self.is_unanswered(&reference) => Ok(false),
@@ -60,7 +72,8 @@ impl Values<'_> {
             Source::Result(id) if id == start.plan.tasks[self.job.task].id => self.own?,
             Source::Result(id) => self.machine.result(*self.machine.positions.get(id)?)?,
         };
-        let was_answered_in_time = || reference.path == ["timed_out"] && self.is_approval(reference);
+        let was_answered_in_time =
+            || reference.path == ["timed_out"] && self.is_approval(reference);
         reference.follow(from).cloned().or_else(|| was_answered_in_time().then_some(false.into()))
     }
 
@@ -70,13 +83,18 @@ impl Values<'_> {
     }
 
     fn is_approval(&self, reference: &Reference) -> bool {
-        self.task_of(reference).is_some_and(|task| matches!(self.machine.start.plan.tasks[task].step, Step::Approval { .. }))
+        self.task_of(reference).is_some_and(|task| {
+            matches!(self.machine.start.plan.tasks[task].step, Step::Approval { .. })
+        })
     }
 
     /// It reaches into an approval's body, or in a written plan into a task that was skipped.
     fn is_unanswered(&self, reference: &Reference) -> bool {
-        let was_skipped = self.task_of(reference).is_some_and(|task| matches!(self.machine.nodes[task], Node::Over { skipped: true, .. }));
-        self.is_approval(reference) || (was_skipped && self.machine.start.plan.author == Author::Person)
+        let was_skipped = self.task_of(reference).is_some_and(|task| {
+            matches!(self.machine.nodes[task], Node::Over { skipped: true, .. })
+        });
+        self.is_approval(reference)
+            || (was_skipped && self.machine.start.plan.author == Author::Person)
     }
 
     fn not_found(&self, text: &str) -> Failure {
@@ -84,6 +102,12 @@ impl Values<'_> {
     }
 
     fn failure(&self, code: &str, message: String, reference: Option<&str>) -> Failure {
-        Failure { job: self.job.name.clone(), code: code.into(), message, reference: reference.map(str::to_owned), is_of_plan: true }
+        Failure {
+            job: self.job.name.clone(),
+            code: code.into(),
+            message,
+            reference: reference.map(str::to_owned),
+            is_of_plan: true,
+        }
     }
 }
