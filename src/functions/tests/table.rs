@@ -43,7 +43,11 @@ fn the_first_match_by_upper_case_name_wins_over_the_more_specific() {
 #[test]
 fn the_workflow_list_is_not_taken_by_the_catch_all_beside_it() {
     let folder = tempdir().unwrap();
-    let agent = Agent { plan: Some(Vec::new()), alias: Some("a-b".into()), ..chat_agent("a_b") };
+    let agent = Agent {
+        workflows: Some(Default::default()),
+        alias: Some("a-b".into()),
+        ..chat_agent("a_b")
+    };
     let table = generated(&app_in(&folder, [agent]));
     let found = |path| shown(table.route("GET", path)).replace("agent_a_b_builtin_", "");
     assert_eq!(found("/agents/a_b/workflows"), "workflows");

@@ -96,6 +96,7 @@ fn steps() -> [Step; 2] {
         was_in_doubt: false,
     };
     let step = |text: &str, calls| Step {
+        agent: None,
         event: 1,
         created_at: Default::default(),
         model: String::new(),

@@ -121,7 +121,7 @@ async fn a_run_does_not_bring_an_erased_session_back() {
     let world = World::new("");
     let turn = world.start().chat("T | send a 2");
     pass(1).await;
-    assert!(world.start().runtime.erase(&super::world::name("s"), |_| true).await.unwrap());
+    assert!(world.start().runtime.erase(&super::world::name("s")).await.unwrap());
 
     assert_eq!(code(turn.await), Code::Interrupted);
     assert!(world.disk.lock().list("sessions").entries.is_empty());

@@ -12,7 +12,7 @@ fn append(log: &mut Vec<u8>, replica: &mut Replica<Session>, events: Vec<Event>)
 }
 
 fn set_state(value: Value) -> Vec<Event> {
-    vec![Event::StateChanged { state: Map::from_iter([("value".to_owned(), value)]) }]
+    vec![Event::StateChanged { state: Map::from_iter([("value".to_owned(), value)]), task: None }]
 }
 
 fn any_events(rng: &mut Rng) -> Vec<Event> {

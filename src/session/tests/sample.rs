@@ -95,7 +95,7 @@ fn its_summaries_stand_for_what_they_did() {
         });
         texts.collect::<Vec<_>>()
     };
-    let delegate = &session.runs[0].delegates[0].name;
+    let delegate = &session.runs[0].side_threads[0].name;
     assert_eq!(sent("r1", delegate, "Audit 7"), ["Audit 7", "Looked once.", "Sound."]);
     assert_eq!(
         sent("r2", ThreadName::MAIN, "Report"),

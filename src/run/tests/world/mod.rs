@@ -188,7 +188,7 @@ impl Instance {
     }
 
     pub async fn cancel(&self, session: &str) -> Result<Run, RunError> {
-        self.runtime.cancel(self.agent(), &self.log(session)).await
+        self.runtime.cancel(self.agent(), &self.log(session), None).await
     }
 
     pub async fn undecided(&self) -> Result<Vec<String>, RunError> {
