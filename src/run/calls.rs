@@ -101,11 +101,11 @@ impl Worker<'_> {
         for (at, call) in run.unanswered(&self.thread) {
             let name = &call.asked.name;
             let callable = tools.iter().find(|tool| tool.spec().name == *name);
-            let deciders = callable.and_then(|tool| self.deciders(tool.spec()));
             let action = callable.map(Callable::spec).map_or_else(
                 || Action::Answer(no_such_tool(call, tools)),
                 |spec| {
-                    let needs_approval = spec.needs_approval || deciders.is_some();
+                    let needs_approval = spec.needs_approval
+                        || self.rules(spec, |agent| &agent.approval).next().is_some();
                     action(
                         run,
                         &run.steps(&self.thread)[at.step],
@@ -116,6 +116,15 @@ impl Worker<'_> {
                     )
                 },
             );
+            let deciders = callable.and_then(|tool| self.deciders(tool.spec()));
+            let action = match action {
+                Action::AwaitApproval if deciders.as_ref().is_some_and(Vec::is_empty) => {
+                    Action::Answer(failed(
+                        "no role may approve this call: the agents' approval rules have none in common.",
+                    ))
+                }
+                action => action,
+            };
             budget.calls -= isize::from(call.started.is_none());
             match action {
                 Action::Answer(result) => {
@@ -143,10 +152,13 @@ impl Worker<'_> {
         plan
     }
 
-    /// The roles that decide on `tool`, if this agent or its caller wants it approved.
+    /// The roles that decide on `tool`, if this agent or its caller names any. There is one
+    /// decision, so it takes a role that each such rule accepts.
     fn deciders(&self, tool: &ToolSpec) -> Option<Vec<String>> {
-        // A rule that names roles is the stricter one.
-        self.rules(tool, |agent| &agent.approval).min_by_key(|roles| roles.is_empty()).cloned()
+        let rules = self.rules(tool, |agent| &agent.approval).filter(|roles| !roles.is_empty());
+        rules
+            .cloned()
+            .reduce(|shared, rule| shared.into_iter().filter(|role| rule.contains(role)).collect())
     }
 
     fn run_delegate<'f>(
