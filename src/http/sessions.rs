@@ -57,6 +57,11 @@ pub(super) async fn erase_all(
     owner: &Owner,
 ) -> Result<Response, RunError> {
     let (runtime, mut cursor) = (incoming.runtime, None);
+    // A request that was refused has left these too, and no log leads to them.
+    let (store, paths, agent) =
+        (&runtime.sessions.store, &runtime.sessions.paths, &incoming.agent.slug);
+    store.delete_folder(&paths.retry_keys(agent, owner)).await?;
+    store.delete(&paths.open_session(agent, owner), None).await?;
     loop {
         let (listed, next) = runtime
             .sessions

@@ -54,7 +54,20 @@ impl Paths {
 
     /// Names the session that such a user's idempotency key went to.
     pub fn retry_key(&self, agent: &str, owner: &Owner, key: &str) -> String {
-        format!("keys/{}/{agent}/{owner}/{key}", self.app)
+        format!("{}/{key}", self.retry_keys(agent, owner))
+    }
+
+    pub fn retry_keys(&self, agent: &str, owner: &Owner) -> String {
+        format!("keys/{}/{agent}/{owner}", self.app)
+    }
+
+    /// Marks a session that `import` has copied. It outlives the session, and so holds only a digest.
+    pub fn imported(&self, name: &SessionName) -> String {
+        format!(
+            "imported/{}/{}",
+            self.app,
+            digest(&[&name.agent, name.id.as_str(), &name.owner.to_string()])
+        )
     }
 
     pub fn workflows(&self) -> String {
