@@ -5,6 +5,8 @@ mod jwt;
 mod keys;
 mod origin;
 #[cfg(test)]
+mod route_walk;
+#[cfg(test)]
 mod tests;
 
 use axum::http::request::Parts;

@@ -108,8 +108,11 @@ async fn old_keys_are_dropped_once_stale_but_kept_while_the_issuer_is_down() {
     *issuer.published.lock() = Some(vec![2]);
     let_an_hour_pass().await;
     // On a slow machine, the request that starts the refresh may not wait for its end.
-    while sign_in(1).await.is_ok() {
-        tokio::task::yield_now().await;
+    for _ in 0..3000 {
+        if sign_in(1).await.is_err() {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
     assert_eq!((sign_in(1).await, sign_in(2).await), (Err(Code::Unauthorized), Ok(())));
 }
