@@ -16,18 +16,12 @@ use crate::store::Location;
 
 pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr, has_key: bool) {
     let runtime = &handler.runtime;
-    let sessions = match location {
-        Location::Folder(folder) => format!("files in {}", folder.display()),
-        Location::Account { container, .. } => {
-            format!("the blob container {container} of AzureWebJobsStorage")
-        }
-    };
     let site =
         Site { base: format!("http://{address}"), prefix: &runtime.app.route_prefix, has_key };
     let mut lines = vec![
         format!("{} is listening on {}", strong("agenthost dev"), site.base),
         format!("  model     {}", runtime.model.describe()),
-        format!("  sessions  {sessions}"),
+        format!("  sessions  {location}"),
     ];
     lines.extend(sign_in(handler).map(|text| format!("  user      {text}")));
     for agent in &runtime.app.agents {

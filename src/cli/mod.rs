@@ -2,6 +2,7 @@
 
 mod banner;
 mod check;
+mod import;
 mod listen;
 mod project;
 mod serve;
@@ -62,6 +63,11 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Copy the Python runtime's stored sessions into ours; safe to repeat
+    Import {
+        #[command(flatten)]
+        app: AppFolder,
+    },
     /// Write the bindings and the handler into the app, ready for `func start`
     Sync {
         #[command(flatten)]
@@ -119,6 +125,7 @@ impl Cli {
             }
             Command::Handler { app } => serve::handler(open(app, LocalSettings::Ignore)?).await,
             Command::Check { app, json } => check::run(open(app, LocalSettings::Read)?, json).await,
+            Command::Import { app } => import::run(open(app, LocalSettings::Read)?).await,
             Command::Sync { app } => sync::run(open(app, LocalSettings::Read)?).await,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use azure_core::http::headers::{ETAG, HeaderName, Headers};
-use azure_core::http::{Etag, StatusCode};
+use azure_core::http::{AsyncResponseBody, Etag, StatusCode};
 use azure_core::time::parse_rfc7231;
 use azure_storage_blob::models::{
     AppendBlobClientAppendBlockOptions, AppendBlobClientCreateOptions, BlobClientDeleteOptions,
@@ -17,6 +17,7 @@ use azure_storage_blob::{BlobClient, BlobContainerClient, BlobContainerClientOpt
 use bytes::Bytes;
 use chrono::DateTime;
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 
 use super::sdk::{describe, has_code, patiently};
 use super::{BLOCK_BYTES, Entry, Page, Store, StoreError, Tail, Version};
@@ -54,6 +55,21 @@ impl BlobStore {
 
     fn blob(&self, name: &str) -> Result<BlobClient, StoreError> {
         Ok(self.container()?.blob_client(name))
+    }
+
+    /// Any blob's content as it arrives, for one that may be too large to hold.
+    pub async fn stream(
+        &self,
+        name: &str,
+    ) -> Result<Option<BoxStream<'static, Result<Bytes, StoreError>>>, StoreError> {
+        let body = match patiently(self.blob(name)?.download(None)).await {
+            Err(error) if error.http_status() == Some(StatusCode::NotFound) => return Ok(None),
+            found => found?.body,
+        };
+        let next = async |mut body: AsyncResponseBody| {
+            Ok(patiently(body.try_next()).await?.map(|chunk| (chunk, body)))
+        };
+        Ok(Some(Box::pin(futures::stream::try_unfold(body, next))))
     }
 
     /// A write that makes a blob, and the container first if it is the app's first.

@@ -111,6 +111,17 @@ pub enum Location {
     Folder(std::path::PathBuf),
 }
 
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(f, "files in {}", folder.display()),
+            Self::Account { container, .. } => {
+                write!(f, "the blob container {container} of AzureWebJobsStorage")
+            }
+        }
+    }
+}
+
 impl Location {
     pub fn from_settings(settings: &Settings, app_root: &Path) -> Result<Self, String> {
         if let Some(account) = StorageAccount::from_settings(settings, "AzureWebJobsStorage")? {

@@ -1,0 +1,89 @@
+//! Brings a log up to a transcript, in one append, unless the two have gone different ways.
+
+use super::transcript::Turn;
+use crate::session::{
+    CallRef, Ending, Event, LogError, Reply, Request, Run, Session, SessionName, Sessions,
+    ThreadName, digest,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Copied {
+    Written,
+    AlreadyHere,
+    Empty,
+    Erased,
+    /// The log has turns that the transcript lacks, and the other way round.
+    Diverged,
+}
+
+pub(super) async fn copy(
+    sessions: &Sessions,
+    name: &SessionName,
+    turns: &[Turn],
+) -> Result<Copied, LogError> {
+    // The original outlives an erasure, and must not come back with the next import.
+    let marker = sessions.paths.imported(name);
+    let was_imported = sessions.store.get::<()>(&marker).await?.is_some();
+    let decide = |session: &Session, _| match missing(session, name, turns) {
+        _ if was_imported && !session.exists() => (None, Copied::Erased),
+        _ if turns.is_empty() => (None, Copied::Empty),
+        None => (None, Copied::Diverged),
+        Some(events) if events.is_empty() => (None, Copied::AlreadyHere),
+        Some(events) => (Some(events), Copied::Written),
+    };
+    let copied = sessions.open(name).update(decide).await?;
+    if !was_imported && matches!(copied, Copied::Written | Copied::AlreadyHere) {
+        sessions.store.put(&marker, None, ()).await?;
+    }
+    Ok(copied)
+}
+
+/// The events of `turns` that `session` lacks, or `None` if they would follow turns of its own.
+fn missing(session: &Session, name: &SessionName, turns: &[Turn]) -> Option<Vec<Event>> {
+    let mut events = Vec::new();
+    for (index, turn) in turns.iter().enumerate() {
+        let id = digest(&["import", name.id.as_str(), &index.to_string(), &turn.prompt]);
+        let stored = session.runs.get(index);
+        if stored.is_some_and(|run| run.id != id) {
+            return None;
+        }
+        events.extend(rest_of(turn, &id, stored));
+    }
+    (events.is_empty() || session.runs.len() <= turns.len()).then_some(events)
+}
+
+/// An earlier import may have caught the turn halfway, while the Python runtime was still at it.
+fn rest_of(turn: &Turn, id: &str, stored: Option<&Run>) -> Vec<Event> {
+    let (run, thread, mut events) = (|| id.to_owned(), || ThreadName::MAIN.clone(), Vec::new());
+    if stored.is_none() {
+        let request = Request { prompt: turn.prompt.clone(), ..Request::default() };
+        events.push(Event::RunStarted { run: run(), holder: Some("import".into()), request });
+    }
+    for (number, step) in turn.steps.iter().enumerate() {
+        let known = stored.and_then(|run| run.main.steps.get(number));
+        if known.is_none() {
+            let calls = step.calls.iter().map(|(call, _)| call.clone()).collect();
+            let reply = Reply { text: step.text.clone(), calls, ..Reply::default() };
+            events.push(Event::ModelReplied { run: run(), thread: thread(), reply });
+        }
+        for (index, (_, result)) in step.calls.iter().enumerate() {
+            let call = CallRef { thread: thread(), step: number, index };
+            // Started and not finished is how a log says that nobody knows the outcome.
+            if known.is_none() {
+                events.push(Event::ToolStarted { run: run(), call: call.clone() });
+            }
+            let is_open = known.is_none_or(|step| {
+                step.calls.get(index).is_some_and(|call| call.result().is_none())
+            });
+            let result = result.as_ref().filter(|_| is_open).cloned();
+            events.extend(result.map(|result| Event::ToolFinished { run: run(), call, result }));
+        }
+    }
+    if !events.is_empty() {
+        // Not as failed: that could be resumed, and the turn is long over.
+        let is_answered = turn.steps.last().is_some_and(|step| step.calls.is_empty());
+        let ending = if is_answered { Ending::Completed } else { Ending::Cancelled };
+        events.push(Event::RunEnded { run: run(), ending });
+    }
+    events
+}
