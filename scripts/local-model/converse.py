@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,6 +23,14 @@ ROOT = HERE.parents[1]
 CACHE = ROOT / ".real-model"
 PROMPTS = ["Hello! My name is Ada and I live in Oslo.", "What is my name?"]
 TOOL_PROMPT = "What time is it in Tokyo?"
+# A model this small copes with one simple tool, and loses its way among several.
+TOOL_AGENT = """---
+name: Clock
+description: Tells the time.
+builtin_endpoints: {chat_api: true}
+tools: {exclude: [convert_time]}
+---
+"""
 
 Json = dict[str, Any]
 
@@ -80,10 +89,10 @@ def model_server() -> Iterator[dict[str, str]]:
 
 
 @contextmanager
-def root_app(settings: dict[str, str]) -> Iterator[str]:
+def serving(app: Path, settings: dict[str, str]) -> Iterator[str]:
     """Yields the URL of the agent."""
     log = CACHE / "agenthost.log"
-    command = [os.environ["AGENTHOST_BIN"], "dev", str(ROOT), "--port", "0"]
+    command = [os.environ["AGENTHOST_BIN"], "dev", str(app), "--port", "0"]
     with tempfile.TemporaryDirectory() as sessions:
         env = {"PATH": os.environ["PATH"], "AZURE_FUNCTIONS_AGENTS_SESSION_DIR": sessions}
         with running(command, log, env | settings) as process:
@@ -117,7 +126,7 @@ def chatstream(agent: str, session: str, prompt: str) -> tuple[str, Json]:
 
 def converse(settings: dict[str, str]) -> None:
     for api in ("responses", "chat_completions"):
-        with root_app(settings | {"AGENTHOST_MODEL_API": api}) as agent:
+        with serving(ROOT, settings | {"AGENTHOST_MODEL_API": api}) as agent:
             for ask in (chat, chatstream):
                 print(f"\n== {api}, {ask.__name__}")
                 session = uuid.uuid4().hex
@@ -128,8 +137,17 @@ def converse(settings: dict[str, str]) -> None:
                     print(f"agent: {answer}\n       ({end['status']}, {usage})")
                     if not answer.strip() or end["status"] != "completed":
                         sys.exit("The agent gave no complete answer.")
+        with serving(clock_app(), settings | {"AGENTHOST_MODEL_API": api}) as agent:
             print(f"\n== {api}, a Python tool")
             use_tool(agent)
+
+
+def clock_app() -> Path:
+    """The root app's Python tools, with an agent that has nothing else."""
+    app = CACHE / "clock"
+    shutil.copytree(ROOT / "tools", app / "tools", dirs_exist_ok=True)
+    (app / "main.agent.md").write_text(TOOL_AGENT)
+    return app
 
 
 def use_tool(agent: str) -> None:
