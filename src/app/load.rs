@@ -60,7 +60,6 @@ impl App {
         self.openapi_files =
             tools.tool_files(root, &[".openapi.json", ".openapi.yaml", ".openapi.yml"]);
         problems.extend(read::function_app::check(root, top));
-        problems.extend(pending::check_files(self));
         self.problems = tidy(problems);
     }
 }

@@ -1,6 +1,7 @@
 //! An app folder, read and checked: files in, an [`App`] and its [`Problem`]s out.
 
 mod agent;
+pub mod api;
 mod auth;
 mod capabilities;
 mod discover;

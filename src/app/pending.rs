@@ -5,35 +5,17 @@ use std::path::Path;
 use super::read::agent::Draft;
 use super::read::config::Config;
 use super::syntax::Node;
-use super::{Agent, App, Place, Problem};
+use super::{Agent, Place, Problem};
 
 type UsesKey = fn(&Agent) -> bool;
-type FirstUse = fn(&App) -> Option<Place>;
 
 const KEYS: &[(&str, UsesKey)] = &[("builtin_endpoints.debug_chat_ui", |a| a.endpoints.chat_page)];
-
-#[rustfmt::skip]
-const FILES: &[(&str, FirstUse)] = &[
-    ("OpenAPI tools", |app| start_of(app, app.openapi_files.first()?)),
-];
-
-fn start_of(app: &App, file: &Path) -> Option<Place> {
-    file.strip_prefix(&app.root).ok().map(Place::start_of)
-}
 
 pub fn check_agent(draft: &Draft, config: &Config, problems: &mut Vec<Problem>) {
     for &(key, _) in KEYS.iter().filter(|(_, is_used)| is_used(&draft.agent)) {
         let message = format!("`{key}` is not supported yet");
         problems.push(place_of(key, draft, config).warning(message, "the agent runs without it"));
     }
-}
-
-pub fn check_files(app: &App) -> Vec<Problem> {
-    let warn = |&(what, first_use): &(&str, FirstUse)| {
-        let message = format!("using {what} is not supported yet");
-        Some(first_use(app)?.warning(message, "the agents run without them"))
-    };
-    FILES.iter().filter_map(warn).collect()
 }
 
 /// Where `key` is set: in the agent's file, else in the app's, else by the key above it.

@@ -3,6 +3,7 @@
 mod context;
 mod json_result;
 mod mcp;
+mod openapi;
 mod python;
 mod rust;
 mod sandbox;

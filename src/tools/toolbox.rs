@@ -6,6 +6,7 @@ mod problems;
 use std::sync::Arc;
 
 use super::mcp::McpServers;
+use super::openapi::OpenApi;
 use super::python::Python;
 use super::system::{Role, SystemTools};
 use super::{Tool, WorkflowTool};
@@ -18,6 +19,7 @@ pub struct Toolbox {
     system: SystemTools,
     rust: Vec<Arc<dyn Tool>>,
     mcp: McpServers,
+    openapi: OpenApi,
 }
 
 /// What one agent has for one run.
@@ -33,7 +35,8 @@ impl Toolbox {
     pub fn new(app: Arc<App>, identities: Arc<Identities>, rust: Vec<Arc<dyn Tool>>) -> Self {
         let mcp = McpServers::new(&app, &identities);
         let python = Python::new(app.clone());
-        Self { python, system: SystemTools::new(&app, &identities), app, rust, mcp }
+        let openapi = OpenApi::new(app.clone(), identities.clone());
+        Self { python, system: SystemTools::new(&app, &identities), app, rust, mcp, openapi }
     }
 
     /// The names of the agent's tools, as far as they are known without the network.
@@ -84,12 +87,18 @@ impl Toolbox {
         let Some(filter) = &agent.tools else { return Vec::new() };
         let is_offered =
             |name: &str| names::is_accepted(name) && !filter.exclude.contains_key(name);
-        self.authored().map(|(tool, _)| tool).filter(|tool| is_offered(&tool.spec().name)).collect()
+        let all = self.authored().chain(self.described(agent));
+        all.map(|(tool, _)| tool).filter(|tool| is_offered(&tool.spec().name)).collect()
     }
 
     /// Each with where it is defined, if that is in the app's folder.
     fn authored(&self) -> impl Iterator<Item = (Arc<dyn Tool>, Option<Place>)> {
         let python = self.python.tools().into_iter().map(|(tool, place)| (tool, Some(place)));
         self.rust.iter().map(|tool| (tool.clone(), None)).chain(python)
+    }
+
+    /// The agent's OpenAPI tools, whose names depend on which documents it has.
+    fn described(&self, agent: &Agent) -> impl Iterator<Item = (Arc<dyn Tool>, Option<Place>)> {
+        self.openapi.tools(agent).into_iter().map(|(tool, place)| (tool, Some(place)))
     }
 }

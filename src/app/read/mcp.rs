@@ -123,7 +123,7 @@ fn server(
     })
 }
 
-fn url(field: &Field<'_>) -> Option<Url> {
+pub(super) fn url(field: &Field<'_>) -> Option<Url> {
     let expanded = field.source.expand(field.raw_text()?);
     if let Some(variable) = field.unset_variable() {
         field.error(format!("{variable} is not set"), SET_IT);
@@ -135,7 +135,7 @@ fn url(field: &Field<'_>) -> Option<Url> {
         .or_else(|| field.expected("an http or https URL", "write the server's whole address"))
 }
 
-fn header(name: &str, field: &Field<'_>) -> Option<(String, String)> {
+pub(super) fn header(name: &str, field: &Field<'_>) -> Option<(String, String)> {
     let Some(written) = field.node.scalar() else {
         return field.expected("text", "give the header one value, in quotes");
     };
@@ -155,7 +155,7 @@ fn warn_of_editor_variable(field: &Field<'_>) {
     }
 }
 
-fn token_auth(field: &Field<'_>, table: &mut Table<'_>) -> Option<TokenAuth> {
+pub(super) fn token_auth(field: &Field<'_>, table: &mut Table<'_>) -> Option<TokenAuth> {
     table.unknown_keys = Severity::Warning;
     let scope = table.read("scope", Field::text).unwrap_or_default().trim().to_owned();
     let client_id = table.read("client_id", client_id);

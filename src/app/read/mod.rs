@@ -10,6 +10,7 @@ pub mod host;
 mod json_value;
 pub mod local_settings;
 pub mod mcp;
+mod openapi;
 mod peers;
 mod policy;
 pub mod skills;

@@ -6,9 +6,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::app::syntax::{Node, SyntaxError};
+use crate::app::text::{MAX_FILE_MIB, read_text_up_to};
 use crate::app::variables::{self, Expanded};
 use crate::app::wording::quoted;
-use crate::app::{Place, Problem, read_text};
+use crate::app::{Place, Problem};
 use crate::settings::Settings;
 
 pub const SET_IT: &str = "set it in local.settings.json or the app's settings";
@@ -34,6 +35,10 @@ impl<'a> Source<'a> {
     }
 
     pub fn text(&self, root: &Path) -> Option<String> {
+        self.text_up_to(root, MAX_FILE_MIB)
+    }
+
+    pub fn text_up_to(&self, root: &Path, max_mib: u64) -> Option<String> {
         let report = |error: &std::io::Error| {
             let fix = match error.kind() {
                 ErrorKind::InvalidData => "save it as a UTF-8 text file within the size limit",
@@ -41,7 +46,7 @@ impl<'a> Source<'a> {
             };
             self.report(self.at(1).error(format!("cannot read this file: {error}"), fix));
         };
-        read_text(&root.join(&self.file)).inspect_err(report).ok()
+        read_text_up_to(&root.join(&self.file), max_mib).inspect_err(report).ok()
     }
 
     pub fn tree(&self, root: &Path, parse: fn(&str) -> Result<Node, SyntaxError>) -> Option<Node> {

@@ -9,6 +9,10 @@ use super::{Kind, MAX_DEPTH, Node, SyntaxError, check_size};
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     check_size(text)?;
+    parse_any_size(text)
+}
+
+pub fn parse_any_size(text: &str) -> Result<Node, SyntaxError> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options);
     let parsed = parsed.map_err(|error| match error.kind() {

@@ -19,6 +19,10 @@ const MAX_COPIED: usize = 4 << 20;
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     check_size(text)?;
+    parse_any_size(text)
+}
+
+pub fn parse_any_size(text: &str) -> Result<Node, SyntaxError> {
     let text: String = text.split_inclusive('\n').map(hide_percents).collect();
     build(&text).or_else(|error| {
         let mended: String = text.split_inclusive('\n').map(hide_prose_colons).collect();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::app::wording::{quoted, suggest};
 use crate::app::{Agent, Place, Problem, read_text};
-use crate::tools::schema::tool_name;
+use crate::tools::schema::{MAX_TOOLS, tool_name};
 
 /// The name of a tool that the app's author wrote, and where; a Rust tool has no place.
 pub type Authored = (String, Option<Place>);
@@ -19,6 +19,15 @@ pub fn rejected((name, place): &Authored) -> Option<Problem> {
         place.clone().unwrap_or_else(Place::whole_app).error(
             format!("the model APIs reject the tool name {}, so it is left out", quoted(name)),
             "use 1 to 64 ASCII letters, digits, `_` or `-`",
+        )
+    })
+}
+
+pub fn too_many(names: &[String], agent: &Agent) -> Option<Problem> {
+    (names.len() > MAX_TOOLS).then(|| {
+        agent.place.error(
+            format!("this agent has {} tools, and a model takes at most {MAX_TOOLS}", names.len()),
+            "list fewer under an OpenAPI document's `operations`, or use `tools.exclude`",
         )
     })
 }

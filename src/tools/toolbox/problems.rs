@@ -8,16 +8,21 @@ use crate::app::wording::quoted;
 use crate::app::{Agent, Problem};
 
 impl Toolbox {
-    /// Imports the Python tools, if there are any. Uses no network.
+    /// Imports the Python tools and reads the OpenAPI documents. Uses no network.
     pub async fn problems(&self) -> Vec<Problem> {
         let mut problems = self.python.problems().await;
+        problems.extend(self.openapi.problems().await);
         let authored: Vec<Authored> =
             self.authored().map(|(tool, place)| (tool.spec().name.clone(), place)).collect();
         problems.extend(authored.iter().filter_map(names::rejected));
         for agent in &self.app.agents {
             let own = self.names(agent);
+            let described = self.described(agent).map(|(tool, at)| (tool.spec().name.clone(), at));
+            let mut authored: Vec<Authored> = authored.iter().cloned().chain(described).collect();
+            problems.extend(names::too_many(&own, agent));
             problems.extend(names::repeated(&own).map(|name| names::clash(name, &authored, agent)));
-            if self.python.is_complete() {
+            if self.python.is_complete() && self.openapi.is_complete(agent) {
+                authored.extend(self.openapi.excludable().into_iter().map(|name| (name, None)));
                 problems.extend(names::stray_exclusions(agent, &authored));
             }
             let (known, knows_all) = self.guarded_by(agent);
@@ -39,7 +44,16 @@ impl Toolbox {
         if agent.tools.is_some() && !self.python.discover().await && unattended {
             return Err("the app's Python tools cannot run; its log says why".into());
         }
-        if let Some(name) = names::repeated(&self.names(agent)).next() {
+        if !self.openapi.discover(agent).await && unattended {
+            return Err(
+                "one of the app's OpenAPI documents cannot be used; its log says why".into()
+            );
+        }
+        let own = self.names(agent);
+        if let Some(Problem { message, fix, .. }) = names::too_many(&own, agent) {
+            return Err(format!("{message}; {fix}"));
+        }
+        if let Some(name) = names::repeated(&own).next() {
             return Err(format!(
                 "two tools are named {}; `agenthost check` says which",
                 quoted(name)
@@ -61,9 +75,13 @@ impl Toolbox {
         let peers = slugs.filter_map(|slug| self.app.agent(slug).map(AsRef::as_ref));
         let all: Vec<&Agent> = once(agent).chain(peers).collect();
         let is_known = |each: &&Agent| {
-            each.mcp_servers.is_empty() && (each.tools.is_none() || self.python.is_complete())
+            each.mcp_servers.is_empty()
+                && self.openapi.is_complete(each)
+                && (each.tools.is_none() || self.python.is_complete())
         };
         let mut known: Vec<_> = all.iter().flat_map(|each| self.names(each)).collect();
+        let described = all.iter().flat_map(|each| self.described(each));
+        known.extend(described.filter_map(|(tool, _)| tool.spec().source_name.clone()));
         known.sort();
         known.dedup();
         (known, all.iter().all(is_known))

@@ -1,0 +1,165 @@
+//! One operation as a tool: sends the request, and tells the model what came of it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Request, Response, StatusCode};
+use serde_json::{Map, Value};
+
+use super::{arguments, request};
+use crate::app::TokenAuth;
+use crate::app::api::{Api, Operation, plain_name};
+use crate::azure::Identities;
+use crate::net::{read_up_to, root_cause};
+use crate::session::ToolResult;
+use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted, succeeded};
+
+const MAX_REPLY_BYTES: usize = 4 << 20;
+/// What the model is shown of a reply that is not 2xx.
+const MAX_ERROR_BYTES: usize = 2000;
+/// A header or query parameter with one of these in its name holds a secret.
+const SECRET_SIGNS: [&str; 7] =
+    ["auth", "cookie", "key", "password", "secret", "signature", "token"];
+
+pub struct ApiTool {
+    pub spec: ToolSpec,
+    pub api: Arc<Api>,
+    /// In `api.operations`.
+    pub index: usize,
+    pub identities: Arc<Identities>,
+}
+
+#[async_trait]
+impl Tool for ApiTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
+        let (client, request) = match self.prepare(arguments, &context).await {
+            Ok(prepared) => prepared,
+            Err(why) => return failed(why),
+        };
+        let secrets = self.secrets(&request);
+        match client.execute(request).await {
+            Ok(response) => self.report(response, &secrets).await,
+            Err(error) if error.is_connect() || error.is_builder() => {
+                self.log(&root_cause(&error.without_url()));
+                failed("the API cannot be reached, so nothing was sent.")
+            }
+            Err(error) => self.lost(error),
+        }
+    }
+}
+
+impl ApiTool {
+    fn operation(&self) -> &Operation {
+        &self.api.operations[self.index]
+    }
+
+    async fn prepare(
+        &self,
+        arguments: Map<String, Value>,
+        context: &ToolContext,
+    ) -> Result<(&reqwest::Client, Request), String> {
+        let not_set_up = |why: String| {
+            self.log(&why);
+            "this API is not set up, so nothing was sent; the app's log says why.".to_owned()
+        };
+        let operation = self.operation();
+        let server = operation.server.as_ref();
+        let server =
+            server.ok_or_else(|| not_set_up("a variable in `base_url` is not set".into()))?;
+        let filled = arguments::fill(operation, &self.api.bindings, arguments, context)?;
+        let mut request = request::build(&self.api, operation, server, filled)?;
+        if let Some(TokenAuth { scope, client_id }) = &self.api.auth {
+            let token =
+                self.identities.token(scope, client_id.as_deref()).await.map_err(not_set_up)?;
+            let value = HeaderValue::try_from(format!("Bearer {token}"));
+            request
+                .headers_mut()
+                .insert(AUTHORIZATION, value.map_err(|it| not_set_up(it.to_string()))?);
+        }
+        Ok((self.identities.net().client().map_err(not_set_up)?, request))
+    }
+
+    /// Those that the app put in `request`. An API may quote them, most of all when it refuses one.
+    fn secrets(&self, request: &Request) -> Vec<String> {
+        let is_secret = |name: &str| {
+            let name = plain_name(name);
+            ["code", "sig"].contains(&&*name)
+                || SECRET_SIGNS.iter().any(|sign| name.contains(sign))
+                || self.api.credentials.contains(&name)
+        };
+        let token = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let headers = self.api.headers.iter().filter(|(name, _)| is_secret(name));
+        let values = headers.map(|(_, value)| value.as_str()).chain(token);
+        let mut secrets: Vec<String> =
+            values.filter_map(|value| value.rsplit(' ').next()).map(str::to_owned).collect();
+        if let Some(server) = &self.operation().server {
+            let written =
+                server.query().unwrap_or_default().split('&').filter_map(|it| it.split_once('='));
+            let written = written.map(|(name, value)| (name.into(), value.into()));
+            let pairs = server.query_pairs().chain(written).filter(|(name, _)| is_secret(name));
+            secrets.extend(pairs.map(|(_, value)| value.into_owned()));
+        }
+        // A short one would match ordinary text.
+        secrets.retain(|secret| secret.len() >= 8);
+        secrets
+    }
+
+    async fn report(&self, response: Response, secrets: &[String]) -> ToolResult {
+        let status = response.status();
+        let content_type =
+            response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let charset = content_type
+            .and_then(|it| it.split_once("charset="))
+            .map(|(_, it)| it.trim_matches('"'));
+        let encoding = charset.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let (bytes, has_more) = match read_up_to(response, MAX_REPLY_BYTES).await {
+            Ok(read) => read,
+            Err(error) if status.is_success() => return self.lost(error),
+            Err(_) => Default::default(),
+        };
+        let mut text = encoding.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
+        if text.contains('\0') {
+            text = format!("[{} bytes that are not text]", bytes.len());
+        }
+        for secret in secrets {
+            text = text.replace(secret, "[secret]");
+        }
+        if status.is_success() {
+            return succeeded(match text {
+                _ if text.trim().is_empty() => format!("HTTP {status}"),
+                _ if has_more => {
+                    format!("[truncated: the reply is over {} MiB]\n{text}", MAX_REPLY_BYTES >> 20)
+                }
+                _ => text,
+            });
+        }
+        let start = text[..text.floor_char_boundary(MAX_ERROR_BYTES)].trim();
+        let why = match start {
+            _ if status.is_redirection() => format!("HTTP {status}: redirects are not followed"),
+            "" => format!("HTTP {status}"),
+            _ => format!(
+                "HTTP {status}: {start}{}",
+                if text.len() > MAX_ERROR_BYTES { "…" } else { "" }
+            ),
+        };
+        // A gateway says these when it has lost the reply itself.
+        let is_lost = [StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT].contains(&status);
+        if is_lost && !self.spec.idempotent { interrupted(why) } else { failed(why) }
+    }
+
+    fn lost(&self, error: reqwest::Error) -> ToolResult {
+        self.log(&root_cause(&error.without_url()));
+        let what = "the connection broke before the API's reply was complete";
+        if self.spec.idempotent { failed(format!("{what}.")) } else { interrupted(what) }
+    }
+
+    fn log(&self, cause: &str) {
+        tracing::warn!(tool = self.spec.name, "an OpenAPI call failed: {cause}");
+    }
+}
