@@ -59,6 +59,11 @@ impl Worker<'_> {
     /// A written plan's run only starts the workflow. Being a run gives it a session and an owner,
     /// and lets a repeated request or event find what the first one started.
     pub async fn start_plan(&self) -> Result<Stop, RunError> {
+        self.runtime
+            .tools
+            .prepare(self.agent, true)
+            .await
+            .map_err(|why| Code::Setup.because(why))?;
         let input = |prompt: &str| serde_json::from_str(prompt).unwrap_or_else(|_| prompt.into());
         let (origin, input) = self
             .claim

@@ -24,7 +24,9 @@ pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
 pub use system::Role;
 pub use toolbox::{Toolbox, Toolset};
-pub use workflow_tool::{FailureKind, TaskContext, TaskFailure, WorkflowTool, WorkflowToolSpec};
+pub use workflow_tool::{
+    FailureKind, TaskContext, TaskFailure, WORKFLOW_CONTROLS, WorkflowTool, WorkflowToolSpec,
+};
 
 use crate::session::{Outcome, ToolResult};
 

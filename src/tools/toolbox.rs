@@ -3,15 +3,19 @@
 mod names;
 mod problems;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::mcp::McpServers;
 use super::openapi::OpenApi;
 use super::python::Python;
 use super::system::{Role, SystemTools};
-use super::{Tool, WorkflowTool};
-use crate::app::{Agent, App, Place, Subagent};
+use super::{Tool, WORKFLOW_CONTROLS, WorkflowTool};
+use crate::app::{Agent, App, Place, Subagent, TeamPattern};
 use crate::azure::Identities;
+use crate::session::HANDOFF_PREFIX;
+
+const NO_PYTHON: &str = "the app's Python tools cannot run; its log says why";
 
 pub struct Toolbox {
     pub python: Arc<Python>,
@@ -42,8 +46,9 @@ impl Toolbox {
     /// The names of the agent's tools, as far as they are known without the network.
     pub fn names(&self, agent: &Agent) -> Vec<String> {
         let local = self.local(agent, Role::Main).into_iter().map(|tool| tool.spec().name.clone());
-        let ends = agent.sessions.end_tool.then(|| "end_conversation".to_owned());
-        local.chain(ends).chain(agent.subagents.iter().map(Subagent::tool_name)).collect()
+        let controls = agent.workflows.iter().flat_map(|_| WORKFLOW_CONTROLS.map(str::to_owned));
+        let delegates = agent.subagents.iter().map(Subagent::tool_name);
+        local.chain(self.conversation_names(agent)).chain(controls).chain(delegates).collect()
     }
 
     /// An `unattended` run has no user to tell of a missing tool, and will be redelivered.
@@ -59,20 +64,29 @@ impl Toolbox {
         self.prepare(agent, unattended).await?;
         let mut tools = self.local(agent, role);
         tools.extend(added.iter().cloned());
-        let taken = || {
-            let added = added.iter().map(|tool| tool.spec().name.clone());
-            let mut names: Vec<_> = self.names(agent).into_iter().chain(added).collect();
-            names.sort();
-            names.dedup();
-            names
-        };
-        tools.extend(self.mcp.for_agent(agent, unattended, taken).await?);
+        tools.extend(self.mcp.for_agent(agent, unattended, || self.names(agent)).await?);
         Ok(Toolset { tools, guidance: self.system.guidance(agent).to_owned() })
     }
 
-    /// Those that a plan may call.
+    /// Those that a plan may call, whatever an agent's `tools` key says.
     pub async fn workflow_tools(&self) -> Result<Vec<Arc<dyn WorkflowTool>>, String> {
-        Ok(Vec::new())
+        self.python.discover().await.then(|| self.python.workflow_tools()).ok_or(NO_PYTHON.into())
+    }
+
+    /// The tools that end a conversation or hand it on: the agent's own, or one of its teams'.
+    fn conversation_names(&self, agent: &Agent) -> BTreeSet<String> {
+        let (mut names, mut may_end) = (BTreeSet::new(), agent.sessions.end_tool);
+        for lead in &self.app.agents {
+            let Some(team) = &lead.team else { continue };
+            let all = || team.members.iter().chain([&lead.slug]);
+            if team.pattern == TeamPattern::Handoff && all().any(|slug| *slug == agent.slug) {
+                let others = all().filter(|slug| **slug != agent.slug);
+                names.extend(others.map(|slug| format!("{HANDOFF_PREFIX}{slug}")));
+                may_end |= lead.sessions.end_tool;
+            }
+        }
+        names.extend(may_end.then(|| "end_conversation".to_owned()));
+        names
     }
 
     /// The agent's tools but for those of MCP servers.

@@ -7,14 +7,32 @@ use serde_json::{Map, Value};
 use super::ToolContext;
 use crate::app::plan::Policy;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The tools with which a model starts and follows workflows.
+pub const WORKFLOW_CONTROLS: [&str; 5] = [
+    "start_workflow",
+    "get_workflow_status",
+    "list_workflows",
+    "cancel_workflow",
+    "terminate_workflow",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkflowToolSpec {
     pub name: String,
+    /// What the model calls the same function, if it is a chat tool too.
+    pub chat_name: Option<String>,
     pub description: String,
     /// It wins over the plan's.
     pub policy: Policy,
     pub needs_approval: bool,
     pub takes_context: bool,
+}
+
+impl WorkflowToolSpec {
+    /// A guard on either name holds, so that a plan is no way around one.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.chat_name)
+    }
 }
 
 /// Where in a workflow a call stands.

@@ -8,7 +8,7 @@ use crate::app::plan::{Author, Flaw, Plan, Step, code};
 use crate::app::wording::{listed, quoted, suggest};
 use crate::app::{Agent, App, Problem};
 use crate::session::User;
-use crate::tools::{Toolbox, WorkflowTool};
+use crate::tools::{Toolbox, WorkflowTool, WorkflowToolSpec};
 
 pub type Tools = Vec<Arc<dyn WorkflowTool>>;
 
@@ -21,8 +21,10 @@ pub async fn tools_of(toolbox: &Toolbox, agent: &Agent) -> Result<Tools, String>
     Ok(tools)
 }
 
-pub fn is_permitted(agent: &Agent, user: Option<&User>, tool: &str) -> bool {
-    agent.tool_roles.get(tool).is_none_or(|roles| user.is_some_and(|user| user.has_any(roles)))
+pub fn is_permitted(agent: &Agent, user: Option<&User>, tool: &WorkflowToolSpec) -> bool {
+    tool.names()
+        .filter_map(|name| agent.tool_roles.get(name))
+        .all(|roles| user.is_some_and(|user| user.has_any(roles)))
 }
 
 pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Flaw>> {
@@ -76,9 +78,10 @@ pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Fl
                 continue;
             };
             step.policy = step.policy.under(tool.spec().policy);
-            step.approvers = agent
-                .approval
-                .get(&step.tool)
+            step.approvers = tool
+                .spec()
+                .names()
+                .find_map(|name| agent.approval.get(name))
                 .cloned()
                 .or(tool.spec().needs_approval.then(Vec::new));
             if !step.policy.fits_schedule() {

@@ -13,7 +13,7 @@ use crate::app::Agent;
 use crate::app::plan::{self, Author, Flaw};
 use crate::run::{Code, Origin, RunError};
 use crate::session::{Outcome, Owner, ToolResult};
-use crate::tools::{Tool, ToolContext, ToolSpec, Toolset, succeeded};
+use crate::tools::{Tool, ToolContext, ToolSpec, Toolset, WORKFLOW_CONTROLS, succeeded};
 
 const MAX_ACTIVE: usize = 10;
 const GUIDANCE: &str = include_str!("guidance.md");
@@ -47,11 +47,12 @@ static SPECS: LazyLock<[(Verb, ToolSpec); 5]> = LazyLock::new(|| {
         "when": object, "for_each": text, "execution": object, "repeat": object, "undo": object,
     }});
     let (id, stop) = (json!({"workflow_id": text}), json!({"workflow_id": text, "reason": text}));
+    let [start, status, list, cancel, terminate] = WORKFLOW_CONTROLS;
     [
         (
             Verb::Start,
             spec(
-                "start_workflow",
+                start,
                 "Starts a plan of tasks in the background, and returns its id at once.",
                 json!({"tasks": {"type": "array", "items": task}}),
                 &["tasks"],
@@ -60,20 +61,17 @@ static SPECS: LazyLock<[(Verb, ToolSpec); 5]> = LazyLock::new(|| {
         (
             Verb::Status,
             spec(
-                "get_workflow_status",
+                status,
                 "Gives a workflow's state, and its results once it has ended.",
                 id,
                 &["workflow_id"],
             ),
         ),
-        (
-            Verb::List,
-            spec("list_workflows", "Lists this conversation's latest workflows.", json!({}), &[]),
-        ),
+        (Verb::List, spec(list, "Lists this conversation's latest workflows.", json!({}), &[])),
         (
             Verb::Stop(Ending::Cancel),
             spec(
-                "cancel_workflow",
+                cancel,
                 "Stops a workflow and keeps its results so far.",
                 stop.clone(),
                 &["workflow_id"],
@@ -81,12 +79,7 @@ static SPECS: LazyLock<[(Verb, ToolSpec); 5]> = LazyLock::new(|| {
         ),
         (
             Verb::Stop(Ending::Terminate),
-            spec(
-                "terminate_workflow",
-                "Stops a workflow and discards its results.",
-                stop,
-                &["workflow_id"],
-            ),
+            spec(terminate, "Stops a workflow and discards its results.", stop, &["workflow_id"]),
         ),
     ]
 });
@@ -111,7 +104,7 @@ pub(super) async fn toolset(
     let app = &workflows.runtime.app;
     let mut tools =
         tools_of(&workflows.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
-    tools.retain(|tool| is_permitted(agent, origin.user.as_ref(), &tool.spec().name));
+    tools.retain(|tool| is_permitted(agent, origin.user.as_ref(), tool.spec()));
     tools.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
 
     let is_unattended = origin.session.owner == Owner::Trigger

@@ -43,14 +43,14 @@ impl Workflows {
         name: &str,
         args: Map<String, Value>,
     ) -> Result<Result<Value, TaskFailure>, RunError> {
-        let agent = self.runtime.app.agent(&start.session.agent);
-        let Some(agent) = agent.filter(|agent| is_permitted(agent, start.user.as_ref(), name))
-        else {
+        let Some(agent) = self.runtime.app.agent(&start.session.agent) else {
             return Ok(Err(no_longer_allowed(name)));
         };
         let tools =
             tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
-        let Some(tool) = tools.iter().find(|tool| tool.spec().name == name) else {
+        let tool = tools.iter().find(|tool| tool.spec().name == name);
+        let Some(tool) = tool.filter(|tool| is_permitted(agent, start.user.as_ref(), tool.spec()))
+        else {
             return Ok(Err(no_longer_allowed(name)));
         };
 

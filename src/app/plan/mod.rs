@@ -15,7 +15,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use parse::parse;
+pub use parse::{parse, parse_policy};
 pub use policy::{Backoff, Policy, Retry};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

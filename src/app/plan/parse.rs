@@ -47,6 +47,20 @@ pub fn parse(written: &[Value], author: Author) -> Result<Plan, Vec<Flaw>> {
     }
 }
 
+/// A tool's own `retry` and `timeout`, by the rules of a task's `execution`.
+pub fn parse_policy(execution: &Value) -> Result<Policy, Vec<Flaw>> {
+    let mut flaws = Vec::new();
+    let mut reader = Reader {
+        author: Author::Person,
+        task: None,
+        path: Vec::new(),
+        code: None,
+        flaws: &mut flaws,
+    };
+    let read = reader.object("execution", execution, Reader::execution);
+    read.filter(|_| flaws.is_empty()).map(|(policy, _)| policy).ok_or(flaws)
+}
+
 /// An object's members, and the keys that have been asked for.
 struct Members<'v> {
     given: &'v Map<String, Value>,

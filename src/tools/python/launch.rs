@@ -10,7 +10,9 @@ use super::interpreter::{self, STAMP};
 use super::process::Process;
 use super::protocol::{Described, Fault, Loaded, Order, Report, Survey};
 use super::secrets::Secrets;
+use super::workflow_tool::vet;
 use crate::app::{App, Place, Problem};
+use crate::tools::WorkflowToolSpec;
 
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(20);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,6 +32,7 @@ pub enum Purpose {
 #[derive(Default)]
 pub struct Catalog {
     pub tools: Vec<Described>,
+    pub workflow_tools: Vec<WorkflowToolSpec>,
     pub problems: Vec<Problem>,
     /// The files whose import hung, or ended the process.
     pub harmful: Vec<PathBuf>,
@@ -170,7 +173,7 @@ impl Launch<'_> {
     }
 
     fn complete(&self, mut catalog: Catalog, loaded: Loaded) -> Catalog {
-        let Loaded { mut tools, problems, hung, sources } = loaded;
+        let Loaded { mut tools, workflow_tools, problems, hung, sources } = loaded;
         let root = real_root(self.app);
         for tool in &mut tools {
             tool.description = self.secrets.hide(&tool.description);
@@ -182,6 +185,10 @@ impl Launch<'_> {
                 report(&at.place(), self.secrets.hide(&message), fix)
             },
         ));
+        for mut tool in workflow_tools {
+            tool.description = self.secrets.hide(&tool.description);
+            catalog.workflow_tools.extend(vet(tool, &mut catalog.problems));
+        }
         catalog.harmful.extend(hung);
         Catalog { tools, sources, ..catalog }
     }

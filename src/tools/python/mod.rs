@@ -2,6 +2,7 @@
 //! or gets stuck. It starts when a tool is called, or for the schemas if `sync` left none.
 
 mod embedded;
+mod errand;
 mod interpreter;
 mod launch;
 mod process;
@@ -11,6 +12,7 @@ mod requests;
 mod secrets;
 mod tool;
 mod worker;
+mod workflow_tool;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -23,13 +25,14 @@ use tokio_util::task::TaskTracker;
 
 pub use record::{RECORD_FILE, Recorded};
 
-use super::Tool;
+use super::{Tool, WorkflowTool, WorkflowToolSpec};
 use crate::app::{App, Place, Problem};
 use launch::{Launch, Purpose, tool_files};
 use protocol::Described;
 use secrets::Secrets;
 use tool::PythonTool;
 use worker::Worker;
+use workflow_tool::PythonWorkflowTool;
 
 type Starting = Shared<BoxFuture<'static, Result<Arc<Worker>, Problem>>>;
 
@@ -46,8 +49,10 @@ pub struct Python {
 }
 
 /// The latest worker's tools, or until there is one, the record's.
+#[derive(Default)]
 struct Known {
     tools: Vec<Arc<PythonTool>>,
+    workflow_tools: Vec<Arc<dyn WorkflowTool>>,
     /// No file failed, so there are no others.
     is_complete: bool,
 }
@@ -56,7 +61,7 @@ impl Python {
     /// Starts nothing.
     pub fn new(app: Arc<App>) -> Arc<Self> {
         let none =
-            app.python_files.is_empty().then(|| Known { tools: Vec::new(), is_complete: true });
+            app.python_files.is_empty().then(|| Known { is_complete: true, ..Known::default() });
         Arc::new(Self {
             app,
             secrets: OnceLock::new(),
@@ -75,6 +80,11 @@ impl Python {
         tools.map(|tool| (tool.clone() as Arc<dyn Tool>, tool.place.clone())).collect()
     }
 
+    /// Those known so far.
+    pub fn workflow_tools(&self) -> Vec<Arc<dyn WorkflowTool>> {
+        self.known.lock().iter().flat_map(|known| known.workflow_tools.clone()).collect()
+    }
+
     /// Whether a name that is not among [`tools`](Self::tools) is certain to be no Python tool.
     pub fn is_complete(&self) -> bool {
         self.known.lock().as_ref().is_some_and(|known| known.is_complete)
@@ -87,8 +97,10 @@ impl Python {
         }
         let read = async || {
             let app = self.app.clone();
-            if let Ok(Some(tools)) = tokio::task::spawn_blocking(move || record::read(&app)).await {
-                self.known.lock().get_or_insert_with(|| self.know(&tools, true));
+            if let Ok(Some(it)) = tokio::task::spawn_blocking(move || record::read(&app)).await {
+                self.known
+                    .lock()
+                    .get_or_insert_with(|| self.know(&it.tools, &it.workflow_tools, true));
             }
         };
         self.record_read.get_or_init(read).await;
@@ -154,14 +166,23 @@ impl Python {
         }
         let (process, catalog) = launched?;
         let is_complete = harmful.is_empty() && !catalog.problems.iter().any(Problem::is_error);
-        *self.known.lock() = Some(self.know(&catalog.tools, is_complete));
+        *self.known.lock() = Some(self.know(&catalog.tools, &catalog.workflow_tools, is_complete));
         self.harmful.get_or_init(|| catalog.harmful.clone());
         Ok(Worker::new(process, catalog, &self.alive))
     }
 
-    fn know(self: &Arc<Self>, tools: &[Described], is_complete: bool) -> Known {
+    fn know(
+        self: &Arc<Self>,
+        tools: &[Described],
+        for_workflows: &[WorkflowToolSpec],
+        is_complete: bool,
+    ) -> Known {
         let tools = tools.iter().map(|tool| Arc::new(PythonTool::new(tool, Arc::downgrade(self))));
-        Known { tools: tools.collect(), is_complete }
+        let workflow_tools = for_workflows
+            .iter()
+            .cloned()
+            .map(|spec| Arc::new(PythonWorkflowTool { spec, python: Arc::downgrade(self) }) as _);
+        Known { tools: tools.collect(), workflow_tools: workflow_tools.collect(), is_complete }
     }
 
     fn secrets(&self) -> &Arc<Secrets> {

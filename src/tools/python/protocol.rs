@@ -13,16 +13,34 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::app::Place;
-use crate::tools::ToolContext;
+use crate::tools::{TaskContext, ToolContext};
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order<'a> {
-    Survey { stamp: &'a str, list_sources: bool },
-    Load { files: &'a [PathBuf], seconds: f64 },
-    Call { id: u64, tool: &'a str, arguments: &'a Map<String, Value>, context: Option<Context<'a>> },
-    Answer { id: u64, value: Answer },
-    Cancel { id: u64 },
+    Survey {
+        stamp: &'a str,
+        list_sources: bool,
+    },
+    Load {
+        files: &'a [PathBuf],
+        seconds: f64,
+    },
+    Call {
+        id: u64,
+        tool: &'a str,
+        arguments: &'a Map<String, Value>,
+        context: Option<Context<'a>>,
+        /// With one, `tool` names a workflow tool.
+        task: Option<&'a TaskContext>,
+    },
+    Answer {
+        id: u64,
+        value: Answer,
+    },
+    Cancel {
+        id: u64,
+    },
 }
 
 /// The fields of the Python class `ToolContext`.
@@ -73,6 +91,16 @@ pub struct Done {
     pub text: String,
     /// As JSON text, so that a state too deep to read does not lose the whole line.
     pub state: Option<String>,
+    pub class: Option<Class>,
+}
+
+/// Of a workflow task's failure. The first two have the tool's own code.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    Retryable(String),
+    Terminal(String),
+    Contract,
 }
 
 /// How an interpreter's packages compare with `requirements.txt`.
@@ -103,6 +131,7 @@ pub struct Lack {
 #[derive(Deserialize)]
 pub struct Loaded {
     pub tools: Vec<Described>,
+    pub workflow_tools: Vec<DescribedForWorkflows>,
     pub problems: Vec<Fault>,
     /// The files whose import ran out of time.
     pub hung: Vec<PathBuf>,
@@ -116,6 +145,20 @@ pub struct Described {
     pub description: String,
     pub parameters: Value,
     pub idempotent: bool,
+    pub needs_approval: bool,
+    pub takes_context: bool,
+    #[serde(flatten)]
+    pub at: At,
+}
+
+#[derive(Deserialize)]
+pub struct DescribedForWorkflows {
+    pub name: String,
+    pub chat_name: Option<String>,
+    pub description: String,
+    pub public: bool,
+    /// Its `retry` and `timeout`, unchecked.
+    pub execution: Value,
     pub needs_approval: bool,
     pub takes_context: bool,
     #[serde(flatten)]

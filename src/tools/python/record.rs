@@ -14,14 +14,16 @@ use super::launch::{Catalog, real_root};
 use super::protocol::Described;
 use super::secrets::Secrets;
 use crate::app::App;
+use crate::tools::WorkflowToolSpec;
 
 pub const RECORD_FILE: &str = "handler.tools.json";
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub struct Record {
     fingerprint: String,
     sources: Vec<String>,
-    tools: Vec<Described>,
+    pub tools: Vec<Described>,
+    pub workflow_tools: Vec<WorkflowToolSpec>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -34,24 +36,30 @@ pub enum Recorded {
 }
 
 /// `None` if there is none, or if anything that it was made from has changed.
-pub fn read(app: &App) -> Option<Vec<Described>> {
+pub fn read(app: &App) -> Option<Record> {
     let record: Record =
         serde_json::from_slice(&fs::read(app.root.join(RECORD_FILE)).ok()?).ok()?;
-    (fingerprint(app, &record.sources).ok()? == record.fingerprint).then_some(record.tools)
+    (fingerprint(app, &record.sources).ok()? == record.fingerprint).then_some(record)
 }
 
 pub fn write(app: &App, catalog: &Catalog, secrets: &Secrets) -> io::Result<Recorded> {
     let root = real_root(app);
     let texts =
         catalog.tools.iter().map(|tool| serde_json::json!([tool.description, tool.parameters]));
+    let texts =
+        texts.chain(catalog.workflow_tools.iter().map(|tool| tool.description.clone().into()));
     if let Some(local) = secrets.local_in(&texts.collect(), &root) {
         return remove(app).map(|_| Recorded::Withheld(local));
     }
     // It is never deployed, and not even its digest should be.
     let sources: Vec<_> =
         catalog.sources.iter().filter(|file| *file != "local.settings.json").cloned().collect();
-    let record =
-        Record { fingerprint: fingerprint(app, &sources)?, sources, tools: catalog.tools.clone() };
+    let record = Record {
+        fingerprint: fingerprint(app, &sources)?,
+        sources,
+        tools: catalog.tools.clone(),
+        workflow_tools: catalog.workflow_tools.clone(),
+    };
     let (path, text) = (app.root.join(RECORD_FILE), serde_json::to_string_pretty(&record)? + "\n");
     if fs::read_to_string(&path).is_ok_and(|old| old == text) {
         return Ok(Recorded::Unchanged);

@@ -1,37 +1,18 @@
-//! One Python tool, and how its call finds a worker that will run it.
+//! A Python tool that the model calls.
 
 use std::sync::Weak;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
-use tokio::time::timeout;
 
 use super::Python;
-use super::launch::Purpose;
-use super::protocol::{Described, Done};
-use super::requests::serve;
-use super::worker::{Call, Worker};
+use super::errand::{DIED, Ended, Errand, UNAVAILABLE};
+use super::launch::Catalog;
+use super::protocol::Described;
 use crate::app::Place;
 use crate::session::ToolResult;
 use crate::tools::schema::tool_spec;
 use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted, succeeded};
-
-/// A worker that cannot start a call for this long is blocked by another one.
-const STALL: Duration = Duration::from_millis(500);
-/// With so many alive, a call waits for a blocked worker rather than start one more.
-const MAX_WORKERS: usize = 4;
-/// Of workers that die before they start a call.
-const MAX_DEATHS: usize = 3;
-const UNAVAILABLE: &str =
-    "the tool is not available, and did not run. The cause is in the app's log.";
-
-/// Unless it is running, none of the tool's code has run, and another worker may have the call.
-enum Start {
-    Running,
-    Blocked,
-    Died,
-}
 
 pub struct PythonTool {
     spec: ToolSpec,
@@ -64,25 +45,13 @@ impl PythonTool {
     }
 
     /// The run may know this tool from the record, or from an earlier worker.
-    fn is_run_by(&self, worker: &Worker) -> bool {
-        let mut namesakes = worker.catalog.tools.iter().filter(|tool| tool.name == self.spec.name);
+    fn is_in(&self, catalog: &Catalog) -> bool {
+        let mut namesakes = catalog.tools.iter().filter(|tool| tool.name == self.spec.name);
         let (Some(live), None) = (namesakes.next(), namesakes.next()) else { return false };
         // The run must not have skipped a guard that the tool has now.
         live.needs_approval <= self.spec.needs_approval
             && live.idempotent >= self.spec.idempotent
             && live.takes_context == self.spec.takes_context
-    }
-
-    async fn start(&self, python: &Python, worker: &Worker, call: &mut Call) -> Start {
-        loop {
-            if let Ok(started) = timeout(STALL, call.start()).await {
-                return if started { Start::Running } else { Start::Died };
-            }
-            if worker.is_retired() || python.alive.len() < MAX_WORKERS {
-                worker.retire(&self.spec.name, "another call blocks it, and this one cannot start");
-                return Start::Blocked;
-            }
-        }
     }
 }
 
@@ -93,44 +62,16 @@ impl Tool for PythonTool {
     }
 
     async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
-        let Some(python) = self.python.upgrade() else { return failed(UNAVAILABLE) };
-        let (name, mut deaths) = (&self.spec.name, 0);
-        while deaths < MAX_DEATHS
-            && let Ok(worker) = python.worker(Purpose::Serve).await
-        {
-            if !self.is_run_by(&worker) {
-                tracing::error!(tool = name, "Python no longer has this tool as the run knows it");
-                break;
-            }
-            let Some(mut call) =
-                worker.offer(name, &arguments, self.spec.takes_context.then_some(&context))
-            else {
-                deaths += 1;
-                continue;
-            };
-            match self.start(&python, &worker, &mut call).await {
-                Start::Running => {
-                    return match serve(call, &context.shared).await {
-                        Some(done) if done.succeeded => success(done, &context),
-                        Some(done) => failed(python.secrets().hide(&done.text)),
-                        None => interrupted("the Python process ended during the call"),
-                    };
-                }
-                Start::Blocked => {}
-                Start::Died => deaths += 1,
-            }
+        let ToolSpec { name, takes_context, .. } = &self.spec;
+        let errand = Errand { name, arguments, context, takes_context: *takes_context, task: None };
+        match errand.run(&self.python, |catalog| self.is_in(catalog)).await {
+            Ended::Done(done) if done.succeeded => match errand.keep_state(&done) {
+                Ok(()) => succeeded(done.text),
+                Err(why) => failed(why),
+            },
+            Ended::Done(done) => failed(done.text),
+            Ended::Died => interrupted(DIED),
+            Ended::NotRun => failed(UNAVAILABLE),
         }
-        failed(UNAVAILABLE)
     }
-}
-
-fn success(done: Done, context: &ToolContext) -> ToolResult {
-    match done.state.as_deref().map(serde_json::from_str) {
-        Some(Ok(changed)) => context.change_state(|state| *state = changed),
-        Some(Err(error)) => {
-            return failed(format!("the tool ran, but its state cannot be saved: {error}"));
-        }
-        None => {}
-    }
-    succeeded(done.text)
 }

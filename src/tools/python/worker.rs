@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::launch::Catalog;
 use super::process::{Orders, Process};
 use super::protocol::{Answer, Context, Done, Order, Report, Request};
-use crate::tools::ToolContext;
+use crate::tools::{TaskContext, ToolContext};
 
 /// For a cancelled call to end. After that its worker counts as stuck.
 const GRACE: Duration = Duration::from_secs(1);
@@ -78,6 +78,7 @@ impl Worker {
         tool: &str,
         arguments: &Map<String, Value>,
         context: Option<&ToolContext>,
+        task: Option<&TaskContext>,
     ) -> Option<Call> {
         let (sender, reports) = mpsc::unbounded_channel();
         let id = {
@@ -88,7 +89,7 @@ impl Worker {
             id
         };
         let context = context.map(|told| Context { told, state: told.state() });
-        self.orders.send(&Order::Call { id, tool, arguments, context });
+        self.orders.send(&Order::Call { id, tool, arguments, context, task });
         Some(Call {
             worker: self.clone(),
             id,

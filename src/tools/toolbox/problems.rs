@@ -1,9 +1,11 @@
 //! What `check` reports of an app's tools, and the part of it that keeps an agent from running.
 
+use std::collections::BTreeSet;
 use std::iter::once;
 
-use super::Toolbox;
 use super::names::{self, Authored};
+use super::{NO_PYTHON, Toolbox};
+use crate::app::plan::Step;
 use crate::app::wording::quoted;
 use crate::app::{Agent, Problem};
 
@@ -38,11 +40,14 @@ impl Toolbox {
     }
 
     /// Makes the agent's own tools known. The error says why it must not run.
-    pub(super) async fn prepare(&self, agent: &Agent, unattended: bool) -> Result<(), String> {
+    pub async fn prepare(&self, agent: &Agent, unattended: bool) -> Result<(), String> {
         let has_guards = !agent.approval.is_empty() || !agent.tool_roles.is_empty();
         // As with an MCP server that is down, a chat goes on, and an event comes again.
-        if agent.tools.is_some() && !self.python.discover().await && unattended {
-            return Err("the app's Python tools cannot run; its log says why".into());
+        if (agent.tools.is_some() || agent.uses_workflows())
+            && !self.python.discover().await
+            && unattended
+        {
+            return Err(NO_PYTHON.into());
         }
         if !self.openapi.discover(agent).await && unattended {
             return Err(
@@ -70,20 +75,40 @@ impl Toolbox {
 
     /// The names that the agent's guards can apply to, and whether those are all of them.
     fn guarded_by(&self, agent: &Agent) -> (Vec<String>, bool) {
-        let members = agent.team.iter().flat_map(|team| &team.members);
-        let slugs = agent.subagents.iter().map(|subagent| &subagent.slug).chain(members);
-        let peers = slugs.filter_map(|slug| self.app.agent(slug).map(AsRef::as_ref));
-        let all: Vec<&Agent> = once(agent).chain(peers).collect();
+        let all = self.guarded_agents(agent);
         let is_known = |each: &&Agent| {
+            let needs_python = each.tools.is_some() || each.uses_workflows();
             each.mcp_servers.is_empty()
                 && self.openapi.is_complete(each)
-                && (each.tools.is_none() || self.python.is_complete())
+                && (!needs_python || self.python.is_complete())
         };
         let mut known: Vec<_> = all.iter().flat_map(|each| self.names(each)).collect();
         let described = all.iter().flat_map(|each| self.described(each));
         known.extend(described.filter_map(|(tool, _)| tool.spec().source_name.clone()));
+        if agent.uses_workflows() {
+            let tools = self.python.workflow_tools();
+            known.extend(tools.iter().flat_map(|tool| tool.spec().names().cloned()));
+        }
         known.sort();
         known.dedup();
         (known, all.iter().all(is_known))
+    }
+
+    /// The agent and those that its workflows run, each with its subagents and its team.
+    fn guarded_agents<'a>(&'a self, agent: &'a Agent) -> Vec<&'a Agent> {
+        let find = |slug: &String| self.app.agent(slug).map(AsRef::as_ref);
+        let granted = agent.workflows.iter().flat_map(|it| &it.subagents).map(|it| &it.slug);
+        let tasks = agent.plan.iter().flat_map(|written| &written.plan.tasks);
+        let planned = tasks.filter_map(|task| match &task.step {
+            Step::SubAgent { agent, .. } => Some(agent),
+            _ => None,
+        });
+        let slugs: BTreeSet<_> = granted.chain(planned).collect();
+        let with_peers = |lead: &'a Agent| {
+            let members = lead.team.iter().flat_map(|team| &team.members);
+            let slugs = lead.subagents.iter().map(|subagent| &subagent.slug).chain(members);
+            once(lead).chain(slugs.filter_map(find))
+        };
+        once(agent).chain(slugs.into_iter().filter_map(find)).flat_map(with_peers).collect()
     }
 }

@@ -15,13 +15,15 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
-from azure_functions_agents import ToolContext, ToolError
+from azure_functions_agents import ToolContext, ToolError, WorkflowTaskContext
+from azure_functions_agents._workflow import running_task
 
 from . import output
 from .blocking import Turns, needs_loop
 from .channel import Channel, Json
 from .shared import HostShared
 from .signature import Tool, as_text
+from .workflow import WorkflowTool, as_data, classified
 
 MAX_THREADS = 512
 # How long a cancelled call may keep the loop before it is interrupted.
@@ -29,11 +31,12 @@ INTERRUPT_SECONDS = 0.25
 
 
 class Call:
-    def __init__(self, channel: Channel, tool: Tool, order: Json) -> None:
+    def __init__(self, channel: Channel, tool: Tool | WorkflowTool, order: Json) -> None:
         self._channel, self._order = channel, order
         self.id, self.tool = order["id"], tool
         told = order["context"]
         self._context = told and ToolContext(**told, shared=HostShared(self.ask))
+        self._workflow_task = order["task"] and WorkflowTaskContext(**order["task"])
         self.answers: SimpleQueue[Json | None] = SimpleQueue()
         self.task: asyncio.Task[Any] | None = None
         self.is_over = False
@@ -56,14 +59,20 @@ class Call:
         # Until it has answered this, the host is free to give the call to another worker.
         self.ask("start")
         output.speaker.set(self.tool.mark.name)
+        running_task.set(self._workflow_task)
         return self.tool.call(self._order["arguments"], self._context)
 
     def success(self, result: Any) -> Json:
+        if self._workflow_task:
+            state = self._context and as_data("state", self._context.state)
+            return {"succeeded": True, "text": as_data("result", result), "state": state}
         state = self._context and json.dumps(self._context.state, allow_nan=False)
         return {"succeeded": True, "text": as_text(result), "state": state}
 
     def failure(self, error: BaseException) -> Json:
         """An exception's own text often quotes a URL or a key, so the model is not told it."""
+        if self._workflow_task and (outcome := classified(error)):
+            return outcome
         if isinstance(error, ToolError):
             return {"succeeded": False, "text": str(error)}
         if not (self.is_over and isinstance(error, asyncio.CancelledError)):
@@ -74,10 +83,17 @@ class Call:
 
 class Calls:
     def __init__(
-        self, channel: Channel, loop: asyncio.AbstractEventLoop, tools: dict[str, Tool], root: Path
+        self,
+        channel: Channel,
+        loop: asyncio.AbstractEventLoop,
+        tools: dict[str, Tool],
+        workflow_tools: dict[str, WorkflowTool],
+        root: Path,
     ) -> None:
-        self._channel, self._loop, self._tools = channel, loop, tools
-        self._on_loop = {name for name, tool in tools.items() if needs_loop(tool.function, root)}
+        self._channel, self._loop = channel, loop
+        self._tools, self._workflow_tools = tools, workflow_tools
+        every: list[Tool | WorkflowTool] = [*tools.values(), *workflow_tools.values()]
+        self._on_loop = {tool for tool in every if needs_loop(tool.function, root)}
         self._open: dict[int, Call] = {}
         self._threads = ThreadPoolExecutor(MAX_THREADS)
         self._turns = Turns()
@@ -98,7 +114,8 @@ class Calls:
         while True:
             [(kind, order)] = self._channel.receive().items()
             if kind == "call":
-                self._start(Call(self._channel, self._tools[order["tool"]], order))
+                tools = self._workflow_tools if order["task"] else self._tools
+                self._start(Call(self._channel, tools[order["tool"]], order))
             elif call := self._open.get(order["id"]):
                 if kind == "answer":
                     call.answers.put(order)
@@ -107,7 +124,7 @@ class Calls:
 
     def _start(self, call: Call) -> None:
         self._open[call.id] = call
-        if call.tool.mark.name in self._on_loop:
+        if call.tool in self._on_loop:
             self._hand_to_loop(call, call.begin)
         else:
             self._threads.submit(Context().run, self._run_on_thread, call)

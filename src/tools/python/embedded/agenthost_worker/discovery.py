@@ -11,7 +11,7 @@ from importlib import import_module, util
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -21,7 +21,9 @@ from azure_functions_agents._workflow import WorkflowMark
 from . import output
 from .channel import Json
 from .signature import Tool, by_field
+from .workflow import WorkflowTool
 
+T = TypeVar("T")
 Found = tuple[Callable[..., Any], ToolMark, bool]
 
 
@@ -35,6 +37,8 @@ class Loader:
         self._seen: set[int] = set()
         self.tools: dict[str, Tool] = {}
         self.described: list[Json] = []
+        self.workflow_tools: dict[str, WorkflowTool] = {}
+        self.described_for_workflows: list[Json] = []
         self.problems: list[Json] = []
         self.hung: list[str] = []
         # After the standard library, so that `tools/calendar.py` breaks no other file.
@@ -46,11 +50,13 @@ class Loader:
         try:
             with time_limit(self._seconds):
                 module = import_file(file)
-                found = self._marked(module, file) or unmarked(module, file)
+                marked = self._marked(module, file, mark_of)
+                found = [(value, mark, True) for value, mark in marked] or unmarked(module, file)
+                for_workflows = self._marked(module, file, workflow_mark_of)
         except BaseException as error:
             self._import_failed(file, error)
             return
-        if not found and not any(mark_of(v) or is_for_workflows(v) for v in vars(module).values()):
+        if not found and not any(mark_of(v) or workflow_mark_of(v) for v in vars(module).values()):
             fix = "add a function, or start a helper file's name with `_`"
             self._report(file, 1, "this file has no tool", fix, is_error=False)
         for function, mark, decorated in found:
@@ -60,24 +66,33 @@ class Loader:
                 self._add(
                     file, mark.function if function is mark.marked else function, mark, decorated
                 )
+        for function, workflow_mark in for_workflows:
+            if id(workflow_mark) not in self._seen:
+                self._seen.add(id(workflow_mark))
+                # `offered = tool(step)` leaves one mark on two objects.
+                twins = (mark_of(each) for each, other in for_workflows if other is workflow_mark)
+                self._add_for_workflows(
+                    file, function, workflow_mark, next(filter(None, twins), None)
+                )
 
-    def _marked(self, module: ModuleType, file: Path) -> list[Found]:
+    def _marked(
+        self, module: ModuleType, file: Path, read: Callable[[object], T | None]
+    ) -> list[tuple[Callable[..., Any], T]]:
         """Less those that it has only imported from another tool file."""
-        found: list[Found] = []
+        found = []
         for value in public(module).values():
-            if mark := mark_of(value):
+            if mark := read(value):
                 home = sys.modules.get(value.__module__)
                 at = Path(getattr(home, "__file__", None) or file)
                 is_others = at != file and at in self._files
                 if not (is_others and any(value is each for each in vars(home).values())):
-                    found.append((value, mark, True))
+                    found.append((value, mark))
         return found
 
     def _add(
         self, file: Path, function: Callable[..., Any], mark: ToolMark, decorated: bool
     ) -> None:
-        code = getattr(inspect.unwrap(function), "__code__", None)
-        line = code.co_firstlineno if code and Path(code.co_filename) == file else 1
+        line = line_of(function, file)
         try:
             tool = Tool(function, mark, decorated)
             self.described.append(tool.describe() | self._place(file, line))
@@ -87,6 +102,24 @@ class Loader:
             why = summary(error).partition(". ")[0]
             fix = "give each parameter a type that JSON can hold, or a Pydantic model"
             self._report(file, line, f"`{mark.name}` has no schema: {why}", fix)
+
+    def _add_for_workflows(
+        self, file: Path, function: Callable[..., Any], mark: WorkflowMark, stacked: ToolMark | None
+    ) -> None:
+        line = line_of(function, file)
+        if mark.name in self.workflow_tools:
+            message = f"another workflow tool is named `{mark.name}`, so this one is left out"
+            self._report(file, line, message, "rename one", is_error=False)
+            return
+        try:
+            bare = stacked.function if stacked and function is stacked.marked else function
+            tool = WorkflowTool(bare, mark, stacked)
+            self.described_for_workflows.append(tool.describe() | self._place(file, line))
+            self.workflow_tools[mark.name] = tool
+        except Exception as error:
+            why = summary(error).partition(". ")[0]
+            fix = "have it take one dict, and a ToolContext if it needs one"
+            self._report(file, line, f"no plan can call `{mark.name}`: {why}", fix)
 
     def _import_failed(self, file: Path, error: BaseException) -> None:
         frames = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
@@ -153,15 +186,24 @@ def public(module: ModuleType) -> Json:
     return {name: value for name, value in vars(module).items() if not name.startswith("_")}
 
 
+def line_of(function: Callable[..., Any], file: Path) -> int:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code.co_firstlineno if code and Path(code.co_filename) == file else 1
+
+
 def mark_of(value: object) -> ToolMark | None:
+    return attribute(value, "__tool__", ToolMark)
+
+
+def workflow_mark_of(value: object) -> WorkflowMark | None:
+    return attribute(value, "__workflow_tool__", WorkflowMark)
+
+
+def attribute(value: object, name: str, kind: type[T]) -> T | None:
     # Not getattr: a lazy client or a proxy may do anything on it.
     holder = value.__func__ if type(value) is MethodType else value
-    mark = inspect.getattr_static(holder, "__tool__", None)
-    return mark if isinstance(mark, ToolMark) else None
-
-
-def is_for_workflows(value: object) -> bool:
-    return isinstance(inspect.getattr_static(value, "__workflow_tool__", None), WorkflowMark)
+    mark = inspect.getattr_static(holder, name, None)
+    return mark if isinstance(mark, kind) else None
 
 
 def unmarked(module: ModuleType, file: Path) -> list[Found]:
@@ -170,7 +212,7 @@ def unmarked(module: ModuleType, file: Path) -> list[Found]:
         name: value
         for name, value in public(module).items()
         if callable(value)
-        and not (inspect.isclass(value) or mark_of(value) or is_for_workflows(value))
+        and not (inspect.isclass(value) or mark_of(value) or workflow_mark_of(value))
     }
     for value in candidates.values():
         name, text = (inspect.getattr_static(value, key, None) for key in ("name", "description"))

@@ -35,10 +35,11 @@ def main() -> NoReturn:
         channel.send("importing", file=name)
         loader.load(root / name)
         output.flush()
-    calls = Calls(channel, loop, loader.tools, root)
+    calls = Calls(channel, loop, loader.tools, loader.workflow_tools, root)
     channel.send(
         "loaded",
         tools=loader.described,
+        workflow_tools=loader.described_for_workflows,
         problems=loader.problems,
         hung=loader.hung,
         sources=sources(root, opened) if opened else [],

@@ -1,7 +1,9 @@
-"""The names that workflow tools use. Their files import, though no plan calls them yet."""
+"""The names that workflow tools use."""
 
+import inspect
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
@@ -28,8 +30,13 @@ class WorkflowTaskContext:
     workflow_id: str
     task_id: str
     node_instance_id: str
+    """`task_id`, or `task_id[n]` for an element of a `for_each`."""
     max_attempts: int
     idempotency_key: str
+    """The same for every attempt."""
+
+
+running_task: ContextVar[WorkflowTaskContext | None] = ContextVar("running_task", default=None)
 
 
 class _WorkflowError(Exception):
@@ -51,15 +58,15 @@ class WorkflowTerminalError(_WorkflowError):
 
 def current_workflow_task_context() -> WorkflowTaskContext | None:
     """None outside a workflow's task, as in every call that a model makes."""
-    return None
+    return running_task.get()
 
 
 @dataclass(frozen=True)
 class WorkflowMark:
     """Kept as `__workflow_tool__`."""
 
-    name: str | None
-    description: str | None
+    name: str
+    description: str
     public: bool
     retry: WorkflowRetryPolicy | None
     timeout: str | None
@@ -95,11 +102,24 @@ def workflow_tool(
     retry: WorkflowRetryPolicy | None = None,
     timeout: str | None = None,
 ) -> Any:
-    """Marks a function for workflows. The model can call it only if it has `@tool` too."""
+    """Marks a function for workflows. The model can call it only if it has `@tool` too.
+
+    It takes the task's `args` as one dict, and returns JSON data. `retry` and `timeout` each win
+    over the plan's. With `public=False`, no plan may use it.
+    """
+    if not isinstance(public, bool):
+        raise TypeError("public must be True or False")
+    if not all(isinstance(text, str | None) for text in (name, description, timeout)):
+        raise TypeError("name, description and timeout must be text")
+    if not isinstance(retry, WorkflowRetryPolicy | None):
+        raise TypeError("retry must be a WorkflowRetryPolicy")
 
     def mark(function: F) -> F:
+        if not callable(function):
+            raise TypeError('@workflow_tool takes keywords only, as in @workflow_tool(name="ship")')
+        text = description or inspect.cleandoc(function.__doc__ or "").strip()
         vars(function)["__workflow_tool__"] = WorkflowMark(
-            name, description, public, retry, timeout
+            name or function.__name__, text, public, retry, timeout
         )
         return function
 
