@@ -114,6 +114,13 @@ impl StorageAccount {
         Ok(Self { setting: setting.to_owned(), blob, queue, access })
     }
 
+    /// As an emulator is.
+    pub fn is_on_this_machine(&self) -> bool {
+        let is_local =
+            |url: &Url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
+        self.blob.iter().chain(&self.queue).any(is_local)
+    }
+
     /// The way to one container or queue.
     pub fn connect(
         &self,

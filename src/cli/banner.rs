@@ -1,34 +1,63 @@
 //! What `dev` prints at its start: where each agent answers, and a line to try.
 
+use std::collections::HashSet;
 use std::fmt::Display;
-use std::io::Write;
 use std::net::SocketAddr;
 
 use clap::builder::styling::{AnsiColor, Style};
 
 use crate::app::{Agent, AuthLevel, Trigger};
-use crate::dev::{ADMIN_PATH, MCP_PATH};
+use crate::dev::triggers::Triggers;
+use crate::dev::{ADMIN_PATH, DevHost, MCP_PATH};
 use crate::functions::bindings::{Function, FunctionKind, with_prefix};
 use crate::functions::handler::Handler;
 use crate::http::routes::Endpoint;
 use crate::session::User;
-use crate::store::Location;
 
-pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr, has_key: bool) {
-    let runtime = &handler.runtime;
-    let site =
-        Site { base: format!("http://{address}"), prefix: &runtime.app.route_prefix, has_key };
+pub(super) fn whole(host: &DevHost, address: SocketAddr) -> String {
+    let Triggers { handler, location, .. } = &*host.triggers;
     let mut lines = vec![
-        format!("{} is listening on {}", strong("agenthost dev"), site.base),
-        format!("  model     {}", runtime.model.describe()),
+        format!("{} is listening on http://{address}", strong("agenthost dev")),
+        format!("  model     {}", handler.runtime.model.describe()),
         format!("  sessions  {location}"),
     ];
     lines.extend(sign_in(handler).map(|text| format!("  user      {text}")));
-    for agent in &runtime.app.agents {
-        let own = handler.table.functions().filter(|function| function.agent.slug == agent.slug);
-        let mut entries: Vec<_> = own.filter_map(|function| site.entry(function)).collect();
+    lines.extend(agents(host, address));
+    lines.join("\n") + "\n"
+}
+
+/// After a reload, only what is not as it was.
+pub(super) fn changes(before: &DevHost, after: &DevHost, address: SocketAddr) -> String {
+    let model = |host: &DevHost| host.triggers.handler.runtime.model.describe();
+    let mut lines = vec![strong("reloaded")];
+    lines.extend((model(before) != model(after)).then(|| format!("  model     {}", model(after))));
+    let known: HashSet<_> = agents(before, address).collect();
+    lines.extend(agents(after, address).filter(|agent| !known.contains(agent)));
+    lines.join("\n") + "\n"
+}
+
+fn agents(host: &DevHost, address: SocketAddr) -> impl Iterator<Item = String> {
+    let Triggers { handler, listening, .. } = &*host.triggers;
+    let app = &handler.runtime.app;
+    let site = Site {
+        base: format!("http://{address}"),
+        prefix: &app.route_prefix,
+        has_key: host.has_key(),
+    };
+    app.agents.iter().map(move |agent| {
+        let is_own = |function: &Function| function.agent.slug == agent.slug;
+        let mut entries: Vec<_> =
+            handler.table.functions().filter(|f| is_own(f)).filter_map(|f| site.entry(f)).collect();
         entries.sort_by_key(|entry| entry.curl.is_none());
-        lines.push(format!("\n{} ({})", strong(&agent.slug), agent.place.file.display()));
+        let mut lines = vec![format!("\n{} ({})", strong(&agent.slug), agent.place.file.display())];
+        let triggers = listening
+            .iter()
+            .filter(|(function, _)| function.kind == FunctionKind::Event && is_own(function));
+        lines.extend(
+            triggers.map(|(_, listening)| {
+                format!("  {}: {}", trigger_name(agent), listening.describe())
+            }),
+        );
         lines.extend(entries.iter().map(|entry| format!("  {:<6}{}", entry.verb, entry.address)));
         lines.extend(
             entries
@@ -38,8 +67,8 @@ pub(super) fn print(handler: &Handler, location: &Location, address: SocketAddr,
         if entries.is_empty() {
             lines.push("  has no trigger or endpoint of its own".into());
         }
-    }
-    _ = writeln!(anstream::stdout(), "{}\n", lines.join("\n"));
+        lines.join("\n")
+    })
 }
 
 /// Who the caller is, or how to be somebody if an agent needs that.
@@ -82,8 +111,7 @@ impl Site<'_> {
             FunctionKind::Event => {
                 let url = format!("{}{ADMIN_PATH}{}", self.base, function.name);
                 let curl = self.curl("POST", &url, r#"{"input": "hello"}"#, AuthLevel::Admin);
-                let address =
-                    format!("{url} (fires its {} by hand)", trigger_name(&function.agent));
+                let address = format!("{url} (fires it by hand)");
                 return Some(Entry { verb: "POST".into(), address, curl: Some(curl) });
             }
         };
@@ -98,7 +126,7 @@ impl Site<'_> {
                 Some(self.curl(method, &url, r#"{"prompt": "Hello"}"#, route.auth.level()))
             }
             Endpoint::Trigger => Some(self.curl(method, &url, "{}", route.auth.level())),
-            Endpoint::ChatStream | Endpoint::History => None,
+            Endpoint::ChatPage | Endpoint::ChatStream | Endpoint::History => None,
             _ => return None,
         };
         Some(Entry { verb: format!("{} ", route.methods.join(",")), address: url, curl })

@@ -2,17 +2,21 @@
 
 mod banner;
 mod check;
+mod dev;
+mod handler;
 mod import;
+mod init;
 mod listen;
 mod project;
-mod serve;
+mod run;
 mod sync;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
@@ -22,10 +26,17 @@ use crate::app::LocalSettings;
 use crate::session::User;
 use crate::settings::Settings;
 use crate::tools::{RustTool, Tool};
-use project::Project;
+use project::Source;
+
+const EXAMPLES: &str = "\
+Examples:
+  agenthost init my-app && cd my-app    Start a new app
+  agenthost dev                         Serve it, with a chat page, and reload on save
+  agenthost run main \"Hello\"            Ask one of its agents from the terminal
+  agenthost package                     Make the zip for Azure";
 
 #[derive(Parser)]
-#[command(name = "agenthost", version, about)]
+#[command(name = "agenthost", version, about, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -34,6 +45,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the app on this machine, standing in for the Functions host
+    #[command(
+        after_help = "Examples:\n  agenthost dev\n  agenthost dev my-app --port 8080 --key secret\n  agenthost dev --user ada --role Finance"
+    )]
     Dev {
         #[command(flatten)]
         app: AppFolder,
@@ -43,13 +57,31 @@ enum Command {
         /// Require this key wherever the Functions host would require one
         #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
         key: Option<String>,
-        /// Sign every request in as this user, but for those to ops/
-        #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-        user: Option<String>,
-        /// Give that user a role; may be repeated
-        #[arg(long = "role", value_name = "ROLE", requires = "user", value_delimiter = ',')]
-        roles: Vec<String>,
+        #[command(flatten)]
+        sign_in: SignIn,
     },
+    /// Run one agent in the terminal: once, or as a conversation
+    #[command(after_help = "Examples:
+  agenthost run main
+  agenthost run main \"Sum this up\" > summary.txt
+  agenthost run orders --event order.json")]
+    Run(run::Options),
+    /// Start a new app; no file is overwritten
+    #[command(after_help = "Examples:
+  agenthost init my-app
+  agenthost init desk --template support-desk")]
+    Init {
+        /// The new app's folder
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// The example to start from
+        #[arg(long, default_value = "starter", value_parser = init::templates())]
+        template: String,
+    },
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = "Example:
+  source <(agenthost completions bash)")]
+    Completions { shell: clap_complete::Shell },
     /// Serve the Functions host as its custom handler
     Handler {
         #[command(flatten)]
@@ -73,6 +105,22 @@ enum Command {
         #[command(flatten)]
         app: AppFolder,
     },
+}
+
+#[derive(Args)]
+struct SignIn {
+    /// Sign every request in as this user, but for those to ops/
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    user: Option<String>,
+    /// Give that user a role; may be repeated
+    #[arg(long = "role", value_name = "ROLE", requires = "user", value_delimiter = ',')]
+    roles: Vec<String>,
+}
+
+impl SignIn {
+    fn user(&self) -> Option<User> {
+        self.user.clone().map(|id| User { id, tenant: None, roles: self.roles.clone() })
+    }
 }
 
 #[derive(Args)]
@@ -116,25 +164,39 @@ impl Cli {
     async fn execute(self, command: Command) -> anyhow::Result<ExitCode> {
         let settings = Settings::from_environment();
         start_logging(&settings, matches!(command, Command::Dev { .. } | Command::Handler { .. }));
-        let open =
-            |folder: AppFolder, local| Project::open(folder.app, settings, local, self.tools);
+        let local = if matches!(command, Command::Handler { .. }) {
+            LocalSettings::Ignore
+        } else {
+            LocalSettings::Read
+        };
+        let source = |folder| Source::new(folder, settings, local, self.tools);
         match command {
-            Command::Dev { app, port, key, user, roles } => {
-                let user = user.map(|id| User { id, tenant: None, roles });
-                serve::dev(open(app, LocalSettings::Read)?, port, key, user).await
+            Command::Dev { app, port, key, sign_in } => {
+                dev::run(source(app.app)?, port, key, sign_in.user()).await
             }
-            Command::Handler { app } => serve::handler(open(app, LocalSettings::Ignore)?).await,
-            Command::Check { app, json } => check::run(open(app, LocalSettings::Read)?, json).await,
-            Command::Import { app } => import::run(open(app, LocalSettings::Read)?).await,
-            Command::Sync { app } => sync::run(open(app, LocalSettings::Read)?).await,
+            Command::Run(options) => run::run(source(options.app.clone())?.open(), options).await,
+            Command::Init { dir, template } => init::run(&dir, &template),
+            Command::Handler { app } => handler::run(source(app.app)?.open()).await,
+            Command::Check { app, json } => check::run(source(app.app)?.open(), json).await,
+            Command::Sync { app } => sync::run(source(app.app)?.open()).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "agenthost", &mut script);
+                // A reader such as `head` may close the pipe early.
+                _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+                Ok(ExitCode::SUCCESS)
+            }
+            Command::Import { app } => import::run(source(app.app)?.open()).await,
         }
     }
 }
 
 /// Only our own lines: those of libraries may quote a URL or a body with a secret in it.
 fn start_logging(settings: &Settings, is_server: bool) {
-    let level =
-        settings.get("AGENTHOST_LOG").and_then(|word| word.parse().ok()).unwrap_or(Level::INFO);
+    let level = settings
+        .get("AGENTHOST_LOG")
+        .and_then(|word| word.parse().ok())
+        .unwrap_or(if is_server { Level::INFO } else { Level::WARN });
     // The Functions host takes every line on stderr for an error.
     let writer = if is_server {
         BoxMakeWriter::new(std::io::stdout)

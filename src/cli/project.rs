@@ -8,6 +8,8 @@ use anyhow::Context;
 use crate::app::{App, LocalSettings, Problem};
 use crate::azure::Identities;
 use crate::functions::bindings::{APP_NAME_SETTING, Function, functions, work_queue_name};
+use crate::functions::handler::Handler;
+use crate::functions::table::Table;
 use crate::http::Callers;
 use crate::model::{self, Fallback};
 use crate::net::Net;
@@ -16,6 +18,7 @@ use crate::session::{Sessions, app_name};
 use crate::settings::Settings;
 use crate::store::Location;
 use crate::tools::{Tool, Toolbox};
+use crate::workflow::{Driver, Workflows};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -33,9 +36,16 @@ pub(super) struct Project {
     pub identities: Arc<Identities>,
 }
 
-impl Project {
-    /// Reads the app's files. It starts no process and uses no network.
-    pub fn open(
+/// Where an app is read from, as often as it is saved.
+pub(super) struct Source {
+    pub root: PathBuf,
+    settings: Settings,
+    local: LocalSettings,
+    rust_tools: Vec<Arc<dyn Tool>>,
+}
+
+impl Source {
+    pub fn new(
         folder: Option<PathBuf>,
         settings: Settings,
         local: LocalSettings,
@@ -46,14 +56,22 @@ impl Project {
         let folder = folder.or(named.into_iter().flatten().next().map(PathBuf::from));
         let root = std::path::absolute(folder.unwrap_or(".".into()))
             .context("cannot find the app's folder")?;
-        let app = Arc::new(App::load(&root, settings, local));
+        Ok(Self { root, settings, local, rust_tools })
+    }
+
+    /// Reads the app's files. It starts no process and uses no network.
+    pub fn open(&self) -> Project {
+        let app = Arc::new(App::load(&self.root, self.settings.clone(), self.local));
         let (functions, binding_problems) = functions(&app);
         let problems = app.problems.iter().cloned().chain(binding_problems).collect();
         let identities = Arc::new(Identities::new(&app.settings, Net::default()));
-        let tools = Arc::new(Toolbox::new(app.clone(), identities.clone(), rust_tools));
-        Ok(Self { app, functions, tools, problems, identities })
+        let tools =
+            Arc::new(Toolbox::new(app.clone(), identities.clone(), self.rust_tools.clone()));
+        Project { app, functions, tools, problems, identities }
     }
+}
 
+impl Project {
     /// Starts Python, if the app has Python tools.
     pub async fn check_tools(&mut self) {
         self.problems.extend(self.tools.problems().await);
@@ -71,7 +89,7 @@ impl Project {
     }
 
     /// The error says why no agent can be served.
-    pub fn runtime(&self, mode: Mode) -> Result<(Arc<Runtime>, Location), String> {
+    pub fn handler(&self, mode: Mode, driver: Driver) -> Result<(Handler, Location), String> {
         if self.app.broken {
             return Err("the app's configuration is broken, so no agent is served; `agenthost check` says why".into());
         }
@@ -82,11 +100,16 @@ impl Project {
         let model = model::from_settings(settings, &self.identities, fallback);
         let queue =
             self.work_queue(&location, mode).map(|name| location.queue(&name, &self.identities));
-        Ok((Runtime::new(self.app.clone(), sessions, model, self.tools.clone(), queue), location))
-    }
-
-    pub fn callers(&self) -> Callers {
-        Callers::new(&self.app.settings, self.identities.net().clone())
+        let runtime = Runtime::new(self.app.clone(), sessions, model, self.tools.clone(), queue);
+        let callers = Callers::new(settings, self.identities.net().clone());
+        let table = match mode {
+            Mode::Alone => Table::generated(&self.app, self.functions.clone()),
+            Mode::Handler => Table::deployed(&self.app, self.functions.clone()),
+        };
+        Ok((
+            Handler { workflows: Workflows::new(runtime.clone(), driver), runtime, callers, table },
+            location,
+        ))
     }
 
     /// The name of the queue for background runs, or why nothing would ever read one.

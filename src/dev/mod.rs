@@ -2,38 +2,57 @@
 
 mod gate;
 mod mcp;
-pub mod queues;
+pub mod triggers;
+mod watch;
 
 use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 pub use mcp::MCP_PATH;
+pub use watch::Watcher;
 
-use crate::app::AuthLevel;
+use crate::app::{AuthLevel, Problem};
 use crate::functions::bindings::FunctionKind;
 use crate::functions::envelope::Envelope;
-use crate::functions::handler::Handler;
 use crate::http::read_body;
 use crate::run::{Code, RunError};
 use gate::Gate;
+use triggers::Triggers;
 
 pub const ADMIN_PATH: &str = "/admin/functions/";
 const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
 
+/// One version of the app.
 pub struct DevHost {
-    handler: Arc<Handler>,
+    pub triggers: Arc<Triggers>,
     gate: Gate,
     mcp: mcp::Endpoint,
+    /// Of the files as last saved, which may be a later version that could not be served.
+    problems: Mutex<Vec<Problem>>,
 }
 
 impl DevHost {
-    pub fn new(handler: Arc<Handler>, key: Option<String>) -> Self {
-        Self { mcp: mcp::Endpoint::new(handler.clone()), handler, gate: Gate { key } }
+    pub fn new(triggers: Arc<Triggers>, key: Option<String>) -> Self {
+        Self {
+            mcp: mcp::Endpoint::new(triggers.handler.clone()),
+            triggers,
+            gate: Gate { key },
+            problems: Mutex::default(),
+        }
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.gate.key.is_some()
+    }
+
+    pub fn report(&self, problems: Vec<Problem>) {
+        *self.problems.lock() = problems;
     }
 
     pub async fn serve(&self, request: Request) -> Result<Response, RunError> {
@@ -46,7 +65,8 @@ impl DevHost {
             self.gate.check_key(AuthLevel::Admin, &request)?;
             self.fire(name, request).await
         } else {
-            self.handler
+            self.triggers
+                .handler
                 .serve_http(request, |level, request| self.gate.check_key(level, request))
                 .await
         }
@@ -59,7 +79,7 @@ impl DevHost {
             #[serde(default, alias = "Input")]
             input: Value,
         }
-        let function = self.handler.function(name)?;
+        let function = self.triggers.handler.function(name)?;
         if request.method() != Method::POST {
             return Err(Code::MethodNotAllowed.because("a function is fired with POST"));
         }
@@ -82,7 +102,7 @@ impl DevHost {
             Value::String(text) => Some(text),
             other => Some(other.to_string()),
         };
-        let (handler, function) = (self.handler.clone(), function.clone());
+        let (handler, function) = (self.triggers.handler.clone(), function.clone());
         tokio::spawn(async move {
             handler.invoke(&function, Ok(Envelope::manual(&function, input.as_deref()))).await
         });

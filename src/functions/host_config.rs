@@ -58,6 +58,10 @@ impl HostConfig {
         Self { file, overrides: overrides.collect() }
     }
 
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.overrides.get(key).or(self.file.get(key)).map(|value| value.trim())
+    }
+
     /// Whether either place says `true`, even if the other does not.
     pub fn is_on_anywhere(&self, key: &str) -> bool {
         let mut values = self.file.get(key).into_iter().chain(self.overrides.get(key));

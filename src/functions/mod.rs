@@ -3,15 +3,15 @@
 pub mod bindings;
 mod conflicts;
 pub mod envelope;
-mod event_binding;
+pub mod event_binding;
 pub mod handler;
-mod host_config;
+pub mod host_config;
 pub mod host_json;
 mod identity;
 mod jsonc;
 pub mod payload;
 mod raw;
-mod schedule;
+pub mod schedule;
 pub mod sync;
 pub mod table;
 #[cfg(test)]

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use chrono::{DateTime, Datelike, TimeDelta, Utc};
+
 const DAY: u64 = 86_400;
 
 struct Field {
@@ -24,45 +26,120 @@ const FIELDS: [Field; 6] = [
     Field { name: "weekday", range: 0..=6, words: WEEKDAYS },
 ];
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Schedule {
+    Every(Duration),
+    /// For each of [`FIELDS`], a bit for each value that it takes.
+    Cron([u64; 6]),
+}
+
 /// Checks a timer's schedule, and gives one of five fields its seconds.
 pub fn for_host(text: &str) -> Result<String, String> {
+    // Only the host knows a variable's value.
+    if !text.contains('%') {
+        Schedule::parse(text)?;
+    }
+    Ok(fields(text).join(" "))
+}
+
+fn fields(text: &str) -> Vec<&str> {
     let mut fields: Vec<_> = text.split_whitespace().collect();
     if fields.len() == 5 {
         fields.insert(0, "0");
     }
-    match fields.as_slice() {
-        // Only the host knows the variable's value.
-        _ if text.contains('%') => {}
-        [span] if parse_time_span(span).is_some_and(|span| !span.is_zero()) => {}
-        [_] => return Err("it is neither a cron expression nor an interval above zero".into()),
-        [_, _, _, _, _, _] => FIELDS.iter().zip(&fields).try_for_each(|(f, text)| f.check(text))?,
-        _ => return Err(format!("it has {} fields, not 5 or 6", fields.len())),
+    fields
+}
+
+impl Schedule {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match fields(text).as_slice() {
+            [span] => {
+                let every = parse_time_span(span).filter(|span| !span.is_zero());
+                every
+                    .map(Self::Every)
+                    .ok_or("it is neither a cron expression nor an interval above zero".into())
+            }
+            lists @ [_, _, _, _, _, _] => {
+                let mut sets = [0; 6];
+                for ((set, field), list) in sets.iter_mut().zip(&FIELDS).zip(lists) {
+                    *set = field.values(list)?;
+                }
+                Ok(Self::Cron(sets))
+            }
+            other => Err(format!("it has {} fields, not 5 or 6", other.len())),
+        }
     }
-    Ok(fields.join(" "))
+
+    /// Unlike cron, NCRONTAB wants both the day of the month and the weekday to fit.
+    pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let [seconds, minutes, hours, days, months, weekdays] = match *self {
+            Self::Every(span) => return time.checked_add_signed(TimeDelta::from_std(span).ok()?),
+            Self::Cron(sets) => sets,
+        };
+        let has = |set: u64, value: u32| set >> value & 1 == 1;
+        let each = move |set: u64| (0..60).filter(move |value| has(set, *value));
+        // A 29 February falls on each weekday within 40 years.
+        let dates = time.date_naive().iter_days().take(366 * 40);
+        let dates = dates.filter(|date| {
+            has(days, date.day())
+                && has(months, date.month())
+                && has(weekdays, date.weekday().num_days_from_sunday())
+        });
+        let clock = || {
+            each(hours).flat_map(|hour| {
+                each(minutes)
+                    .flat_map(move |minute| each(seconds).map(move |second| (hour, minute, second)))
+            })
+        };
+        let times = dates.flat_map(|date| {
+            clock().filter_map(move |(hour, minute, second)| date.and_hms_opt(hour, minute, second))
+        });
+        times.map(|next| next.and_utc()).find(|next| *next > time)
+    }
 }
 
 impl Field {
-    fn check(&self, list: &str) -> Result<(), String> {
-        let Some(bad) = list.split(',').find(|item| !self.takes_item(item)) else { return Ok(()) };
+    fn values(&self, list: &str) -> Result<u64, String> {
         let Self { name, range, .. } = self;
-        Err(format!(
-            "`{bad}` does not fit the {name}, which is {} to {}",
-            range.start(),
-            range.end()
-        ))
+        list.split(',').try_fold(0, |set, item| {
+            let unfit = || {
+                format!(
+                    "`{item}` does not fit the {name}, which is {} to {}",
+                    range.start(),
+                    range.end()
+                )
+            };
+            Ok(set | self.item(item).ok_or_else(unfit)?)
+        })
     }
 
-    fn takes_item(&self, item: &str) -> bool {
-        let (span, step) = item.split_once('/').unwrap_or((item, "1"));
-        let (first, last) = span.split_once('-').unwrap_or((span, span));
-        number(step).is_some() && (span == "*" || self.takes(first) && self.takes(last))
+    fn item(&self, item: &str) -> Option<u64> {
+        let (span, step) =
+            item.split_once('/').map_or((item, None), |(span, step)| (span, Some(step)));
+        let (first, last) = match span.split_once('-') {
+            _ if span == "*" => (*self.range.start(), *self.range.end()),
+            Some((first, last)) => (self.value(first)?, self.value(last)?),
+            None if step.is_some() => (self.value(span)?, *self.range.end()),
+            None => (self.value(span)?, self.value(span)?),
+        };
+        let step = step.map_or(Some(1), number)?.max(1);
+        // A range that runs backwards is turned round, not wrapped.
+        Some(
+            (first.min(last)..=first.max(last))
+                .step_by(step as usize)
+                .map(|value| 1 << value)
+                .sum(),
+        )
     }
 
-    fn takes(&self, value: &str) -> bool {
-        let begins = |word: &str| !value.is_empty() && word.starts_with(&value.to_lowercase());
-        match number(value) {
-            Some(number) => self.range.contains(&number),
-            None => self.words.split(' ').any(begins),
+    fn value(&self, text: &str) -> Option<u32> {
+        let begins =
+            |(word, _): &(&str, u32)| !text.is_empty() && word.starts_with(&text.to_lowercase());
+        match number(text) {
+            Some(number) => self.range.contains(&number).then_some(number),
+            None => {
+                self.words.split(' ').zip(self.range.clone()).find(begins).map(|(_, value)| value)
+            }
         }
     }
 }
@@ -99,4 +176,52 @@ pub fn time_span(span: Duration) -> String {
     let (days, rest) = (span.as_secs() / DAY, span.as_secs() % DAY);
     let clock = format!("{:02}:{:02}:{:02}", rest / 3600, rest / 60 % 60, rest % 60);
     if days == 0 { clock } else { format!("{days}.{clock}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::Timelike;
+
+    use super::*;
+
+    fn next(schedule: &str, after: &str) -> Option<String> {
+        let next =
+            Schedule::parse(schedule).unwrap().next_after(format!("{after}Z").parse().unwrap());
+        next.map(|time| time.format("%FT%T").to_string())
+    }
+
+    #[test]
+    fn the_next_firing_is_ncrontabs() {
+        let tuesday = "2030-01-01T09:30:00";
+        let cases = [
+            ("0 30 9 * * *", "2030-01-02T09:30:00"),
+            ("*/20 * * * *", "2030-01-01T09:40:00"),
+            ("5/20 * * * * *", "2030-01-01T09:30:05"),
+            ("0 0 0 * * 0", "2030-01-06T00:00:00"),
+            ("0 0 0 13 * Friday", "2030-09-13T00:00:00"),
+            ("0 0 0 29 feb *", "2032-02-29T00:00:00"),
+            ("0 0 0 * * Mon-Sun", "2030-01-06T00:00:00"),
+            ("01:00:00", "2030-01-01T10:30:00"),
+        ];
+        for (schedule, time) in cases {
+            assert_eq!(next(schedule, tuesday).as_deref(), Some(time), "{schedule}");
+        }
+        assert_eq!(next("0 0 0 30 2 *", tuesday), None);
+    }
+
+    #[test]
+    fn no_fitting_second_is_passed_over() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        for _ in 0..100 {
+            let (second, every) = (rng.u32(..60), rng.u32(1..30));
+            let from = DateTime::from_timestamp(rng.i64(0..4_000_000_000), 0).unwrap();
+            let mut seconds = (1..).map(|count| from + TimeDelta::seconds(count));
+            let expected =
+                seconds.find(|time| time.second() == second && time.minute() % every == 0);
+            assert_eq!(
+                Schedule::parse(&format!("{second} */{every} * * * *")).unwrap().next_after(from),
+                expected
+            );
+        }
+    }
 }

@@ -90,3 +90,8 @@ pub fn from_settings(
     };
     Arc::new(remote::Remote::new(endpoint, identities.clone()))
 }
+
+/// False where, on a laptop, the stand-in would answer.
+pub fn is_set(settings: &Settings) -> bool {
+    Provider::choose(settings) != Ok(None)
+}

@@ -96,8 +96,13 @@ impl Runtime {
     /// Ends the runs in flight, so that their sessions are free at once for the next process.
     pub async fn stop(&self) {
         self.stopping.cancel();
+        _ = timeout(Duration::from_secs(3), self.drain()).await;
+    }
+
+    /// Waits until no run is in flight.
+    pub async fn drain(&self) {
         self.tasks.close();
-        _ = timeout(Duration::from_secs(3), self.tasks.wait()).await;
+        self.tasks.wait().await;
     }
 
     /// Refuses, before anything is stored, what could only fail.

@@ -78,6 +78,11 @@ impl Paths {
         format!("active/{}", self.app)
     }
 
+    /// Says that `dev` has delivered one version of a blob.
+    pub fn blob_receipt(&self, version: &str) -> String {
+        format!("blob-receipts/{}/{version}", self.app)
+    }
+
     pub fn shared_value(&self, key: &str) -> String {
         format!("shared/{}/{}", self.app, digest(&[key]))
     }

@@ -10,8 +10,8 @@ use azure_core::http::{AsyncResponseBody, Etag, StatusCode};
 use azure_core::time::parse_rfc7231;
 use azure_storage_blob::models::{
     AppendBlobClientAppendBlockOptions, AppendBlobClientCreateOptions, BlobClientDeleteOptions,
-    BlobClientDownloadOptions, BlobContainerClientListBlobsOptions, BlockBlobClientUploadOptions,
-    HttpRange,
+    BlobClientDownloadOptions, BlobContainerClientListBlobsOptions, BlobDownloadProperties,
+    BlockBlobClientUploadOptions, HttpRange,
 };
 use azure_storage_blob::{BlobClient, BlobContainerClient, BlobContainerClientOptions};
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use chrono::DateTime;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 
-use super::sdk::{describe, has_code, patiently};
+use super::sdk::{describe, has_code, patiently, utc};
 use super::{BLOCK_BYTES, Entry, Page, Store, StoreError, Tail, Version};
 use crate::azure::{Identities, Service, StorageAccount};
 
@@ -28,6 +28,16 @@ pub struct BlobStore {
     container_name: String,
     identities: Arc<Identities>,
     container: OnceLock<Result<BlobContainerClient, String>>,
+}
+
+/// Somebody's own blob, as a trigger delivers it.
+pub struct Blob {
+    /// Without any signature.
+    pub url: url::Url,
+    pub content: Bytes,
+    pub modified: Option<DateTime<chrono::Utc>>,
+    pub content_type: Option<String>,
+    pub metadata: std::collections::HashMap<String, String>,
 }
 
 impl BlobStore {
@@ -70,6 +80,81 @@ impl BlobStore {
             Ok(patiently(body.try_next()).await?.map(|chunk| (chunk, body)))
         };
         Ok(Some(Box::pin(futures::stream::try_unfold(body, next))))
+    }
+
+    /// Every blob whose name begins with `prefix`, with its ETag.
+    pub async fn blobs(&self, prefix: &str) -> Result<Vec<(Entry, String)>, StoreError> {
+        let (mut all, mut cursor) = self.page(prefix, None, 5000).await?;
+        while cursor.is_some() {
+            let (blobs, next) = self.page(prefix, cursor.as_deref(), 5000).await?;
+            all.extend(blobs);
+            cursor = next;
+        }
+        Ok(all)
+    }
+
+    pub async fn download(&self, name: &str) -> Result<Option<Blob>, StoreError> {
+        let Some((found, content)) = self.fetch(name, 0).await? else { return Ok(None) };
+        let (properties, mut url) = (found.1, self.blob(name)?.url().clone());
+        url.set_query(None);
+        url.set_path(&url.path().replace("%2F", "/"));
+        let modified = properties.last_modified.map(utc);
+        Ok(Some(Blob {
+            url,
+            content,
+            modified,
+            content_type: properties.content_type,
+            metadata: properties.metadata,
+        }))
+    }
+
+    async fn fetch(
+        &self,
+        name: &str,
+        from: u64,
+    ) -> Result<Option<((Headers, BlobDownloadProperties), Bytes)>, StoreError> {
+        let blob = self.blob(name)?;
+        let range = (from > 0).then(|| HttpRange::from_offset(from));
+        let download = async {
+            let found = blob
+                .download(Some(BlobClientDownloadOptions { range, ..Default::default() }))
+                .await?;
+            Ok(((found.headers, found.properties), found.body.collect().await?))
+        };
+        match patiently(download).await {
+            Err(error) if error.http_status() == Some(StatusCode::NotFound) => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+
+    async fn page(
+        &self,
+        prefix: &str,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<(Entry, String)>, Option<String>), StoreError> {
+        let options = BlobContainerClientListBlobsOptions {
+            prefix: Some(prefix.to_owned()).filter(|prefix| !prefix.is_empty()),
+            marker: cursor.map(str::to_owned),
+            maxresults: limit.try_into().ok(),
+            ..Default::default()
+        };
+        let mut pages = self.container()?.list_blobs(Some(options))?.into_pages();
+        let page = patiently(pages.try_next()).await;
+        if has_code(&page, "ContainerNotFound") {
+            return Ok(Default::default());
+        }
+        let Some(page) = page?.map(|page| page.into_model()).transpose()? else {
+            return Ok(Default::default());
+        };
+        let blobs = page.blob_items.into_iter().filter_map(|item| {
+            let properties = item.properties?;
+            Some((
+                Entry { name: item.name?, modified: utc(properties.last_modified?) },
+                properties.etag?.to_string(),
+            ))
+        });
+        Ok((blobs.collect(), page.next_marker.filter(|marker| !marker.is_empty())))
     }
 
     /// A write that makes a blob, and the container first if it is the app's first.
@@ -128,47 +213,16 @@ impl Store for BlobStore {
         limit: usize,
     ) -> Result<Page, StoreError> {
         let prefix = format!("{folder}/");
-        let options = BlobContainerClientListBlobsOptions {
-            prefix: Some(prefix.clone()),
-            marker: cursor.map(str::to_owned),
-            maxresults: limit.try_into().ok(),
-            ..Default::default()
+        let (blobs, next) = self.page(&prefix, cursor, limit).await?;
+        let relative = |(entry, _): (Entry, _)| {
+            Some(Entry { name: entry.name.strip_prefix(&prefix)?.to_owned(), ..entry })
         };
-        let mut pages = self.container()?.list_blobs(Some(options))?.into_pages();
-        let page = patiently(pages.try_next()).await;
-        if has_code(&page, "ContainerNotFound") {
-            return Ok(Page::default());
-        }
-        let Some(page) = page?.map(|page| page.into_model()).transpose()? else {
-            return Ok(Page::default());
-        };
-        let entries = page.blob_items.into_iter().filter_map(|item| {
-            let modified =
-                DateTime::from_timestamp(item.properties?.last_modified?.unix_timestamp(), 0)?;
-            Some(Entry { name: item.name?.strip_prefix(&prefix)?.to_owned(), modified })
-        });
-        Ok(Page {
-            entries: entries.collect(),
-            next: page.next_marker.filter(|marker| !marker.is_empty()),
-        })
+        Ok(Page { entries: blobs.into_iter().filter_map(relative).collect(), next })
     }
 
     async fn read(&self, name: &str, from: u64) -> Result<Option<Tail>, StoreError> {
-        let blob = self.blob(name)?;
-        let range = (from > 0).then(|| HttpRange::from_offset(from));
-        let download = async {
-            let found = blob
-                .download(Some(BlobClientDownloadOptions { range, ..Default::default() }))
-                .await?;
-            Ok((found.headers, found.body.collect().await?))
-        };
-        match patiently(download).await {
-            Err(error) if error.http_status() == Some(StatusCode::NotFound) => Ok(None),
-            other => {
-                let (headers, bytes) = other?;
-                Ok(Some(Tail { bytes, version: version(&headers)?, silence: silence(&headers) }))
-            }
-        }
+        let Some(((headers, _), bytes)) = self.fetch(name, from).await? else { return Ok(None) };
+        Ok(Some(Tail { bytes, version: version(&headers)?, silence: silence(&headers) }))
     }
 
     async fn append(

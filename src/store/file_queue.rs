@@ -50,7 +50,13 @@ impl Queue for FileQueue {
             if found(fs::rename(self.folder.join(name), self.folder.join(&receipt)))?.is_some() {
                 let text =
                     String::from_utf8_lossy(&fs::read(self.folder.join(&receipt))?).into_owned();
-                messages.push(Message { id: id.to_owned(), text, dequeue_count, receipt });
+                messages.push(Message {
+                    id: id.to_owned(),
+                    text,
+                    dequeue_count,
+                    receipt,
+                    ..Message::default()
+                });
             }
         }
         Ok(messages)

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 
 use super::StoreError;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Message {
     pub id: String,
     /// As it is stored: base64, unless its sender and the host agree otherwise.
@@ -15,6 +16,9 @@ pub struct Message {
     pub dequeue_count: u64,
     /// Proves the latest delivery.
     pub receipt: String,
+    /// Where the queue keeps them.
+    pub inserted_at: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
 #[async_trait]

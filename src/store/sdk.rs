@@ -52,3 +52,8 @@ pub(super) fn describe(error: &azure_core::Error) -> String {
         _ => format!("the storage account cannot be reached: {}", root_cause(error)),
     }
 }
+
+/// The service gives whole seconds.
+pub(super) fn utc(time: azure_core::time::OffsetDateTime) -> chrono::DateTime<chrono::Utc> {
+    chrono::DateTime::from_timestamp(time.unix_timestamp(), 0).unwrap_or_default()
+}

@@ -10,7 +10,7 @@ use azure_storage_queue::models::{
 };
 use azure_storage_queue::{QueueClient, QueueClientOptions};
 
-use super::sdk::{describe, has_code, patiently};
+use super::sdk::{describe, has_code, patiently, utc};
 use super::{Message, Queue, StoreError};
 use crate::azure::{Identities, Service, StorageAccount};
 
@@ -97,6 +97,8 @@ impl Queue for StorageQueue {
             text: message.message_text.unwrap_or_default(),
             dequeue_count: message.dequeue_count.unwrap_or(1).unsigned_abs(),
             receipt: message.pop_receipt.unwrap_or_default(),
+            inserted_at: message.insertion_time.map(utc),
+            expires_at: message.expiration_time.map(utc),
         });
         Ok(messages.collect())
     }

@@ -1,11 +1,12 @@
 //! The driver for a laptop: a task for each workflow, which after a restart goes on from the log.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::Utc;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::perform::{Agenda, Errand};
@@ -15,54 +16,71 @@ use super::{Driver, WorkflowId, Workflows};
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAULT: Duration = Duration::from_secs(2);
 
+/// It outlives a reload of the app, so that no task is begun twice.
 #[derive(Default)]
 pub struct LocalDriver {
-    driving: Mutex<HashSet<WorkflowId>>,
+    /// Each with the bell that has its agenda looked at again.
+    driving: Mutex<HashMap<WorkflowId, Arc<Notify>>>,
+    latest: Mutex<Weak<Workflows>>,
 }
 
 impl LocalDriver {
-    pub(super) fn drive(&self, workflows: &Arc<Workflows>, id: &WorkflowId) {
-        if self.driving.lock().insert(id.clone()) {
-            tokio::spawn(drive(workflows.clone(), id.clone()));
+    pub(super) fn drive(self: &Arc<Self>, workflows: &Arc<Workflows>, id: &WorkflowId) {
+        let start = || {
+            let bell = Arc::new(Notify::new());
+            tokio::spawn(self.clone().follow(workflows.clone(), id.clone(), bell.clone()));
+            bell
+        };
+        self.driving.lock().entry(id.clone()).or_insert_with(start).notify_one();
+    }
+
+    async fn follow(
+        self: Arc<Self>,
+        mut workflows: Arc<Workflows>,
+        id: WorkflowId,
+        bell: Arc<Notify>,
+    ) {
+        let mut issued = HashSet::new();
+        loop {
+            workflows = self.latest.lock().upgrade().unwrap_or(workflows);
+            let Agenda::Open { commands, wakes_at } =
+                persist(&workflows, &id, Errand::default()).await
+            else {
+                break;
+            };
+            for command in commands.into_iter().filter(|command| issued.insert(command.clone())) {
+                let (workflows, id, bell) = (workflows.clone(), id.clone(), bell.clone());
+                tokio::spawn(async move {
+                    persist(
+                        &workflows,
+                        &id,
+                        Errand { command: Some(command), ..Errand::default() },
+                    )
+                    .await;
+                    bell.notify_one();
+                });
+            }
+            match wakes_at.map(|time| (time - Utc::now()).to_std().unwrap_or_default()) {
+                Some(wait) => _ = timeout(wait.min(LONGEST_SLEEP), bell.notified()).await,
+                None => bell.notified().await,
+            }
         }
+        self.driving.lock().remove(&id);
     }
 }
 
 impl Workflows {
-    /// Goes on with what an earlier process left unfinished, once the store can be reached.
-    pub async fn revive_at_start(self: Arc<Self>) {
+    /// Goes on with what an earlier process or version of the app left unfinished.
+    pub async fn take_over(self: Arc<Self>) {
+        if let Driver::Local(driver) = &self.driver {
+            *driver.latest.lock() = Arc::downgrade(&self);
+        }
         let mut pause = PAUSE_AFTER_FAULT;
         while let Err(error) = self.revive().await {
             tracing::warn!("unfinished workflows cannot be looked for: {error}");
             sleep(pause).await;
             pause = LONGEST_SLEEP.min(pause * 2);
         }
-    }
-}
-
-async fn drive(workflows: Arc<Workflows>, id: WorkflowId) {
-    let (log, mut issued) = (workflows.open(&id), HashSet::new());
-    loop {
-        let changed = log.changed.notified();
-        let Agenda::Open { commands, wakes_at } = persist(&workflows, &id, Errand::default()).await
-        else {
-            break;
-        };
-        for command in commands.into_iter().filter(|command| issued.insert(command.clone())) {
-            let (workflows, id, errand) = (
-                workflows.clone(),
-                id.clone(),
-                Errand { command: Some(command), ..Errand::default() },
-            );
-            tokio::spawn(async move { persist(&workflows, &id, errand).await });
-        }
-        match wakes_at.map(|time| (time - Utc::now()).to_std().unwrap_or_default()) {
-            Some(wait) => _ = timeout(wait.min(LONGEST_SLEEP), changed).await,
-            None => changed.await,
-        }
-    }
-    if let Driver::Local(driver) = &workflows.driver {
-        driver.driving.lock().remove(&id);
     }
 }
 

@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub use binding::problems;
 pub use control::{Ending, no_such_workflow};
 pub use id::WorkflowId;
+pub use local::LocalDriver;
 pub use record::Start;
 
 use crate::run::{Orchestrator, RunError, Runtime};
@@ -40,7 +41,7 @@ pub struct Workflows {
 
 pub enum Driver {
     /// In this process, for a laptop. In Azure nothing would wake it.
-    Local(local::LocalDriver),
+    Local(Arc<LocalDriver>),
     Durable(durable::DurableDriver),
 }
 

@@ -77,7 +77,7 @@ impl Disk {
 
     pub fn send(&mut self, text: &str, delay: Duration) {
         let (id, text) = (self.new_id(), text.to_owned());
-        let message = Message { id, text, dequeue_count: 0, receipt: String::new() };
+        let message = Message { id, text, ..Message::default() };
         self.messages.push((Instant::now() + delay, message));
     }
 

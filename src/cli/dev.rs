@@ -1,0 +1,154 @@
+//! `dev`: serves the app on a laptop, and serves it anew whenever its files are saved.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anstream::{eprintln, println};
+use anyhow::{Context, anyhow, ensure};
+use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
+
+use super::banner;
+use super::listen::{listen, serve};
+use super::project::{Mode, Project, Source};
+use crate::app::Problem;
+use crate::dev::triggers::{Listening, Triggers, has_events};
+use crate::dev::{DevHost, Watcher};
+use crate::model;
+use crate::session::User;
+use crate::workflow::{Driver, LocalDriver};
+
+/// What stays the same from one version of the app to the next.
+struct Dev {
+    source: Source,
+    key: Option<String>,
+    user: Option<User>,
+    address: SocketAddr,
+    driver: Arc<LocalDriver>,
+}
+
+/// One version of the app at work.
+struct Serving {
+    host: Arc<DevHost>,
+    stop_triggers: CancellationToken,
+}
+
+pub(super) async fn run(
+    source: Source,
+    port: u16,
+    key: Option<String>,
+    user: Option<User>,
+) -> anyhow::Result<ExitCode> {
+    let mut watcher = Watcher::new(&source.root);
+    let project = source.open();
+    project.print_problems();
+    let listener = listen(port)
+        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+    let dev = Dev { source, key, user, address: listener.local_addr()?, driver: Arc::default() };
+    let first = dev.serve(&project, true)?;
+    println!("{}", banner::whole(&first.host, dev.address));
+
+    let serving = Arc::new(RwLock::new(first));
+    let reloading = serving.clone();
+    tokio::spawn(async move {
+        // Beside the server, since installing and importing may take long.
+        let mut project = project;
+        let known = project.problems.len();
+        project.tools.python.develop();
+        project.check_tools().await;
+        project.problems[known..]
+            .iter()
+            .for_each(|problem| eprintln!("{}\n", problem.render(&project.app.root)));
+        reloading.read().await.host.report(project.problems.clone());
+        let mut problems = project.problems;
+        drop(project.tools);
+        loop {
+            watcher.changed().await;
+            // Requests wait meanwhile, so that none made after a save gets the version before it.
+            dev.reload(&mut *reloading.write().await, &mut problems).await;
+        }
+    });
+
+    let answering = serving.clone();
+    serve(listener, move |request| {
+        let serving = answering.clone();
+        async move {
+            let host = serving.read().await.host.clone();
+            host.serve(request).await
+        }
+    })
+    .await?;
+    if let Ok(serving) = serving.try_read() {
+        serving.stop_triggers.cancel();
+        serving.host.triggers.handler.runtime.stop().await;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Dev {
+    fn serve(&self, project: &Project, is_first: bool) -> anyhow::Result<Serving> {
+        let app = &project.app;
+        let (mut handler, location) = project
+            .handler(Mode::Alone, Driver::Local(self.driver.clone()))
+            .map_err(|why| anyhow!(why))?;
+        ensure!(!app.agents.is_empty(), "there is no agent to serve");
+        handler.callers.stand_in.clone_from(&self.user);
+        let has_background = app.agents.iter().any(|agent| agent.background);
+        let work_queue = has_background
+            .then(|| project.work_queue(&location, Mode::Alone))
+            .transpose()
+            .map_err(|why| anyhow!(why))?;
+
+        let has_model = model::is_set(&app.settings);
+        let started_by_events = handler.table.functions().filter(|function| has_events(function));
+        let listening = started_by_events
+            .map(|function| (function.clone(), Listening::of(function, &app.settings, has_model)))
+            .collect();
+        let (handler, identities) = (Arc::new(handler), project.identities.clone());
+        tokio::spawn(handler.workflows.clone().take_over());
+        let triggers = Arc::new(Triggers { handler, identities, location, work_queue, listening });
+        let stop_triggers = CancellationToken::new();
+        triggers.start(&stop_triggers, is_first);
+        let host = Arc::new(DevHost::new(triggers, self.key.clone()));
+        host.report(project.problems.clone());
+        Ok(Serving { host, stop_triggers })
+    }
+
+    /// `problems` are those of the version that is being served.
+    async fn reload(&self, serving: &mut Serving, problems: &mut Vec<Problem>) {
+        let mut project = self.source.open();
+        project.tools.python.develop();
+        project.check_tools().await;
+        project.print_problems();
+        serving.host.report(project.problems.clone());
+
+        // A file that was broken from the start must not keep every other edit from being served.
+        let broken_files = |problems: &[Problem]| -> HashSet<_> {
+            problems
+                .iter()
+                .filter(|problem| problem.is_error())
+                .map(|problem| problem.place.file.clone())
+                .collect()
+        };
+        let is_sound = broken_files(&project.problems).is_subset(&broken_files(problems));
+        match is_sound
+            .then(|| self.serve(&project, false))
+            .unwrap_or_else(|| Err(anyhow!("the edit has errors")))
+        {
+            Ok(next) => {
+                println!("{}", banner::changes(&serving.host, &next.host, self.address));
+                *problems = project.problems;
+                let Serving { host, stop_triggers } = std::mem::replace(serving, next);
+                stop_triggers.cancel();
+                // Its runs in flight still need its tools and workflows.
+                tokio::spawn(async move { host.triggers.handler.runtime.drain().await });
+            }
+            Err(why) => eprintln!(
+                "{}: {why}; the last good version is still being served\n",
+                banner::alarming("not reloaded")
+            ),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! `handler`: the server behind the Functions host.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::listen::{listen, serve};
+use super::project::{Mode, Project};
+use crate::functions::host_json;
+use crate::run::Code;
+use crate::workflow::Driver;
+
+/// A fault of the set-up is answered, not exited on: the host would only restart us, and then stop.
+pub(super) async fn run(project: Project) -> anyhow::Result<ExitCode> {
+    let port =
+        project.app.settings.get("FUNCTIONS_CUSTOMHANDLER_PORT").and_then(|port| port.parse().ok());
+    let port = port.context("FUNCTIONS_CUSTOMHANDLER_PORT names no port. The Functions host sets it; without one, use `agenthost dev`")?;
+    let listener = listen(port).with_context(|| format!("cannot listen on port {port}"))?;
+    for problem in &project.problems {
+        let line = format!(
+            "{}:{}: {}; {}",
+            problem.place.file.display(),
+            problem.place.line,
+            problem.message,
+            problem.fix
+        );
+        if problem.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
+    }
+    let handler = match project.handler(Mode::Handler, Driver::Durable(Default::default())) {
+        // Forwarded requests look like the host's own envelopes, so anyone could forge one.
+        _ if host_json::forwards(&project.app) => {
+            Err("host.json must not set enableForwardingHttpRequest; run `agenthost sync`".into())
+        }
+        built => built.map(|(handler, _)| handler),
+    };
+    drop(project);
+    let handler = Arc::new(
+        handler.inspect_err(|why| tracing::error!("{why}")).map_err(|why| Code::Setup.because(why)),
+    );
+    let runtime = handler.as_ref().as_ref().map(|handler| handler.runtime.clone()).ok();
+    serve(listener, move |request| {
+        let handler = handler.clone();
+        async move { handler.as_ref().as_ref().map_err(Clone::clone)?.serve_host(request).await }
+    })
+    .await?;
+    if let Some(runtime) = runtime {
+        runtime.stop().await;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,47 @@
+//! Timers, in UTC as on Flex Consumption. One firing ends before the next begins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use serde_json::{Value, json};
+
+use super::{Triggers, binding_value};
+use crate::functions::bindings::Function;
+use crate::functions::schedule::Schedule;
+
+/// A sleep does not count the time that a laptop is shut, so the clock is looked at this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+impl Triggers {
+    pub(super) async fn keep_time(
+        &self,
+        function: Arc<Function>,
+        schedule: Schedule,
+        is_first_start: bool,
+    ) {
+        let tick = |status: Value, is_past_due: bool| {
+            let timer = json!({"Schedule": {"AdjustForDST": true}, "ScheduleStatus": status, "IsPastDue": is_past_due});
+            self.fire(&function, timer, json!({}))
+        };
+        let at_start = binding_value(&function, "runOnStartup");
+        if is_first_start
+            && (*at_start == true
+                || at_start.as_str().is_some_and(|word| word.eq_ignore_ascii_case("true")))
+        {
+            tick(Value::Null, false).await;
+        }
+        let mut last = None;
+        while let Some(next) = schedule.next_after(Utc::now().max(last.unwrap_or_default())) {
+            while let Ok(wait) = (next - Utc::now()).to_std() {
+                tokio::time::sleep(wait.min(LONGEST_SLEEP)).await;
+            }
+            tick(
+                json!({"Last": last, "Next": next, "LastUpdated": last}),
+                (Utc::now() - next).num_seconds() >= 5,
+            )
+            .await;
+            last = Some(next);
+        }
+    }
+}

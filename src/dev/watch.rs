@@ -1,0 +1,78 @@
+//! Notices that the app's files have been saved. It looks rather than subscribes: the few files
+//! that matter are quick to look at, and that works alike on every system and file system.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::time::sleep;
+use walkdir::{DirEntry, WalkDir};
+
+const PAUSE: Duration = Duration::from_millis(200);
+/// An editor may save in several writes.
+const SETTLING: Duration = Duration::from_millis(40);
+
+type Snapshot = Vec<(PathBuf, u64, Option<SystemTime>)>;
+
+pub struct Watcher {
+    root: PathBuf,
+    seen: Snapshot,
+}
+
+impl Watcher {
+    /// Make it before the app is loaded, so that a save in between is not missed.
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), seen: snapshot(root) }
+    }
+
+    pub async fn changed(&mut self) {
+        let mut latest = self.seen.clone();
+        loop {
+            let (root, started) = (self.root.clone(), Instant::now());
+            let now =
+                tokio::task::spawn_blocking(move || snapshot(&root)).await.unwrap_or_default();
+            if now == latest && now != self.seen {
+                self.seen = now;
+                return;
+            }
+            // However many files there are, looking takes a small share of the time.
+            sleep(if now == self.seen { PAUSE.max(started.elapsed() * 20) } else { SETTLING })
+                .await;
+            latest = now;
+        }
+    }
+}
+
+fn snapshot(root: &Path) -> Snapshot {
+    let walk = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let files =
+        walk.filter_entry(is_of_the_app).flatten().filter(|entry| !entry.file_type().is_dir());
+    files
+        .filter_map(|file| {
+            file.metadata().ok().map(|facts| (file.into_path(), facts.len(), facts.modified().ok()))
+        })
+        .collect()
+}
+
+/// Not what a tool or a shell may write into the folder, or each run would reload the app.
+fn is_of_the_app(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
+    let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    let settings =
+        ["agents.config.yaml", "mcp.json", "host.json", "local.settings.json", "requirements.txt"];
+    match (entry.file_type().is_dir(), entry.depth()) {
+        _ if name.starts_with('.') => false,
+        (true, 1) => ["agents", "skills", "tools"].contains(&name.as_str()),
+        (true, _) => !["__pycache__", "node_modules"].contains(&name.as_str()),
+        (false, _) => {
+            ends(&[
+                "agent.md",
+                "claude.md",
+                "skill.md",
+                ".py",
+                ".openapi.json",
+                ".openapi.yaml",
+                ".openapi.yml",
+            ]) || settings.contains(&name.as_str())
+        }
+    }
+}
