@@ -7,7 +7,7 @@ use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::{Triggers, binding_value};
-use crate::functions::bindings::Function;
+use crate::functions::bindings::{Function, FunctionKind};
 use crate::functions::schedule::Schedule;
 
 /// A sleep does not count the time that a laptop is shut, so the clock is looked at this often.
@@ -25,10 +25,10 @@ impl Triggers {
             self.fire(&function, timer, json!({}))
         };
         let at_start = binding_value(&function, "runOnStartup");
-        if is_first_start
-            && (*at_start == true
-                || at_start.as_str().is_some_and(|word| word.eq_ignore_ascii_case("true")))
-        {
+        let at_start = *at_start == true
+            || at_start.as_str().is_some_and(|word| word.eq_ignore_ascii_case("true"));
+        // A laptop may never be running at the minute of the hourly sweep.
+        if is_first_start && (at_start || function.kind == FunctionKind::Sweep) {
             tick(Value::Null, false).await;
         }
         let mut last = None;

@@ -59,13 +59,15 @@ class App:
         lines = [f"{key}: {json.dumps(value)}" for key, value in (defaults | front).items()]
         return self.write(f"{stem}.agent.md", "\n".join(["---", *lines, "---", instructions, ""]))
 
-    def run(self, *args: str | Path, **settings: str) -> subprocess.CompletedProcess[str]:
+    def run(
+        self, *args: str | Path, stdin: str = "", **settings: str
+    ) -> subprocess.CompletedProcess[str]:
         """Runs a command to its end, in the app's folder."""
         return subprocess.run(
             [BINARY, *args],
             cwd=self.root,
             env=self._environment(settings),
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
             text=True,
             timeout=PATIENCE,
