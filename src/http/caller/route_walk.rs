@@ -26,8 +26,9 @@ use crate::model::StandIn;
 use crate::net::Net;
 use crate::run::{Code, Runtime};
 use crate::session::{Sessions, User};
-use crate::store::FileStore;
+use crate::store::{FileStore, Location};
 use crate::tools::{RustTool, Toolbox};
+use crate::workflow::{Driver, Workflows};
 
 /// With every key that gives an agent routes. The hyphen in its file's name adds those of an alias.
 const AGENT: &str = "---
@@ -40,6 +41,14 @@ sessions: {per_user: true, state_writable: true}
 approval: [refund]
 ---
 Help.";
+/// The same agent with a written plan, since no other kind waits for an event.
+const PLANNER: &str = "---
+name: Desk
+description: Waits.
+trigger: {type: http_trigger, args: {route: hook, http_auth: AUTH}}
+plan: [{id: ask, type: approval, event: go}]
+---
+Wait.";
 /// In all that the first caller says and stores.
 const PRIVATE: &str = "private-to-the-first";
 const RETRY_KEY: (&str, &str) = ("idempotency-key", "5f0c1f6e-8f0b-4c56-9d0e-3a1b2c3d4e5f");
@@ -50,6 +59,7 @@ type Headers = Vec<(&'static str, String)>;
 struct Party {
     name: &'static str,
     app: Handler,
+    planner: Handler,
     headers: Headers,
     key: AuthLevel,
 }
@@ -57,8 +67,13 @@ struct Party {
 async fn parties(store: &Path) -> Vec<Party> {
     use AuthLevel::{Admin, Anonymous, Function};
     let (a, b) = (Issuer::start().await, Issuer::start().await);
-    let party =
-        |name, auth: Value, key, headers| Party { name, app: app(store, &auth), headers, key };
+    let party = |name, auth: Value, key, headers| Party {
+        name,
+        app: app(store, AGENT, &auth),
+        planner: app(store, PLANNER, &auth),
+        headers,
+        key,
+    };
     // Each has a role, which must open nothing here.
     let entra = |name, id, tenant| {
         let principal = json!({"auth_typ": "aad", "oid": id, "tid": tenant, "roles": ["Admin"]});
@@ -80,7 +95,9 @@ async fn parties(store: &Path) -> Vec<Party> {
         party(name, json!({"mode": mode, "trust_user_header": true}), key, headers)
     };
     let mut dev = party("dev", json!("entra"), Anonymous, Vec::new());
-    dev.app.callers.stand_in = Some(User { id: "u1".into(), ..User::default() });
+    for app in [&mut dev.app, &mut dev.planner] {
+        app.callers.stand_in = Some(User { id: "u1".into(), ..User::default() });
+    }
     vec![
         entra("entra", "u1", "t1"),
         entra("entra, another user", "u2", "t1"),
@@ -97,9 +114,9 @@ async fn parties(store: &Path) -> Vec<Party> {
     ]
 }
 
-fn app(store: &Path, auth: &Value) -> Handler {
+fn app(store: &Path, agent: &str, auth: &Value) -> Handler {
     let root = TempDir::new().unwrap();
-    let agent = AGENT.replace("AUTH", &auth.to_string());
+    let agent = agent.replace("AUTH", &auth.to_string());
     std::fs::write(root.path().join("help-desk.agent.md"), agent).unwrap();
     let settings = [("WEBSITE_AUTH_ENABLED", "true")].into_iter().collect();
     let app = Arc::new(App::load(root.path(), settings, LocalSettings::Ignore));
@@ -107,12 +124,16 @@ fn app(store: &Path, auth: &Value) -> Handler {
 
     let refund = RustTool::new("refund", "Refunds.", async |_: BTreeMap<String, Value>| Ok("done"));
     let identities = Arc::new(Identities::new(&app.settings, Net::default()));
+    let queue = Location::Folder(store.into()).queue("work", &identities);
     let tools = Arc::new(Toolbox::new(app.clone(), identities, vec![Arc::new(refund)]));
     let sessions = Sessions::new(Arc::new(FileStore::new(store.into())), &app.settings);
+    let runtime = Runtime::new(app.clone(), sessions, Arc::new(StandIn), tools, Ok(queue));
     Handler {
+        // Nothing reads its queue, so a workflow changes only when a request changes it.
+        workflows: Workflows::new(runtime.clone(), Driver::Durable(Default::default())),
         callers: Callers::new(&app.settings, Net::default()),
         table: Table::generated(&app, functions(&app).0),
-        runtime: Runtime::new(app, sessions, Arc::new(StandIn), tools, Err("no queue".into())),
+        runtime,
     }
 }
 
@@ -144,7 +165,7 @@ async fn send(app: &Handler, key: AuthLevel, headers: &Headers, call: &Call) -> 
     Reply { status: parts.status, headers: format!("{:?}", parts.headers), body }
 }
 
-/// What the first caller has: a session with metadata, state, a finished run and a parked one.
+/// What the first caller has: a session with metadata, state, a workflow and runs, one parked.
 struct Belongings {
     /// By the segment before a placeholder, and its name.
     ids: BTreeMap<&'static str, String>,
@@ -169,6 +190,11 @@ impl Belongings {
         let (named, pairs) = (("x-ms-session-id", &*session), json!({"note": PRIVATE}));
         let state = format!("agents/help_desk/sessions/{session}/state");
         ask(first.key, "PUT", &state, named, pairs.clone()).await;
+        let (header, body) = ((named.0, session.clone()), pairs.clone());
+        let start = Call { method: "POST".into(), path: "hook".into(), header, body };
+        let started = send(&first.planner, first.key, &first.headers, &start).await;
+        assert_eq!(started.status, StatusCode::ACCEPTED, "{}: {started:?}", first.name);
+        let workflow = text(&serde_json::from_str::<Value>(&started.body).unwrap()["workflow_id"]);
         let metadata = json!({"session": pairs, "message": pairs, "run": pairs});
         let refund = json!({"prompt": format!("/tool refund {pairs}"), "metadata": metadata});
         let parked = ask(first.key, "POST", chat, named, refund).await;
@@ -177,12 +203,20 @@ impl Belongings {
         let (run, approval) =
             (text(&parked["run_id"]), text(&parked["approvals"][0]["approval_id"]));
         Self {
-            secrets: vec![PRIVATE.into(), text(&finished["run_id"]), run.clone(), approval.clone()],
+            secrets: vec![
+                PRIVATE.into(),
+                text(&finished["run_id"]),
+                run.clone(),
+                approval.clone(),
+                workflow.clone(),
+            ],
             ids: BTreeMap::from([
                 ("sessions/{owner}", text(&listed["sessions"][0]["owner"])),
                 ("sessions/{session}", session),
                 ("runs/{id}", run),
                 ("approvals/{id}", approval),
+                ("workflows/{workflow}", workflow),
+                ("events/{event}", "go".into()),
             ]),
             files: files(store),
         }
@@ -209,7 +243,11 @@ impl Belongings {
             (named, json!({"metadata": {"note": "changed"}})),
             ((RETRY_KEY.0, RETRY_KEY.1.into()), json!({"prompt": "hello"})),
         ];
-        let (method, path) = (route.method.clone(), path.join("/"));
+        let mut path = path.join("/");
+        if route.endpoint == Endpoint::WorkflowStatus {
+            path += &format!("?workflow_id={}", self.ids["workflows/{workflow}"]);
+        }
+        let method = &route.method;
         ways.map(|(header, body)| Call { method: method.clone(), path: path.clone(), header, body })
             .into()
     }
@@ -264,10 +302,7 @@ fn walk(app: &Handler) -> Vec<Walked> {
             .iter()
             .filter(|action| format!("{base}{}/", action.1).starts_with(stem))
             .peekable();
-        if actions.peek().is_none() {
-            // The control then fails, unless the route says that it is not implemented.
-            route.methods.iter().for_each(|method| add(method, format!("{stem}any"), false, true));
-        }
+        assert!(actions.peek().is_some(), "no action says what lies behind {}", route.route);
         for &(method, pattern, area, _) in actions {
             let is_served = area != if is_ops { Area::Agents } else { Area::Ops };
             add(method, format!("{base}{pattern}"), is_ops, is_served);
@@ -335,7 +370,6 @@ async fn the_same_requests_reach_it_all_when_its_owner_or_ops_makes_them() {
             let is_user = !["key", "anonymous"].contains(&first.name);
             let has_nothing_to_reach = route.endpoint == Endpoint::ChatPage
                 || statuses.contains(&StatusCode::CREATED)
-                || statuses.contains(&StatusCode::NOT_IMPLEMENTED)
                 || (statuses.contains(&StatusCode::FORBIDDEN) && !is_user);
             assert!(
                 is_reached || has_nothing_to_reach,
