@@ -11,6 +11,7 @@ from support.identity import ManagedIdentity  # noqa: E402
 from support.mailer import Mailer  # noqa: E402
 from support.model import Model  # noqa: E402
 from support.stores import Blobs, Files  # noqa: E402
+from support.workflows import DRIVERS, open_site  # noqa: E402
 
 
 def pytest_sessionstart():
@@ -108,6 +109,15 @@ def pair(store, app):
         return app.handler(), app.handler()
 
     return start
+
+
+@pytest.fixture(scope="module", params=DRIVERS)
+def site(request):
+    """Runs the test on each workflow driver, in an app of the file's `AGENTS`."""
+    with open_site(request.param, request) as site:
+        request.module.AGENTS.write(site.app)
+        site.start()
+        yield site
 
 
 @pytest.fixture

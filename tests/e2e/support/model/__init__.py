@@ -27,6 +27,9 @@ Faults
     @window CHARS       Answer 400 context_length_exceeded if the history's JSON is longer.
     @quirk NAME...      Stream as some servers do: unknown_events, empty_choices, no_delta, no_done.
 
+`model.scripts[TEXT]` is played in place of the last user message for an agent whose instructions
+hold TEXT, so that the members of a team can differ.
+
 A JSON string that starts with a directive is unescaped first, so a script may be a field of a
 trigger's payload. Like the real API, the model refuses a tool call without its result or the
 reverse, and anything that needs a stored response. Usage is always `USAGE`.

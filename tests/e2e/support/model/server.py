@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from support import PATIENCE
@@ -32,6 +32,11 @@ class ModelRequest:
         """(role, text) of each message that has text."""
         pairs = [(item.get("role"), text_of(item.get("content"))) for item in self.items]
         return [(role, text) for role, text in pairs if role not in (None, "tool") and text]
+
+    @property
+    def instructions(self) -> str:
+        system = [text for role, text in self.messages if role in ("system", "developer")]
+        return self.body.get("instructions") or "".join(system)
 
     @property
     def prompt(self) -> str:
@@ -65,6 +70,7 @@ class Model(LoopbackServer):
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
         self.window: int | None = None  # Like `@window`, for every request.
+        self.scripts: dict[str, str | Callable[[], str]] = {}
         self._gates: dict[str, Gate] = {}
         self._attempts: Counter[tuple[str, int]] = Counter()
         self._throttled_since: dict[str, float] = {}
@@ -96,6 +102,9 @@ class Model(LoopbackServer):
         if sent.body.get("previous_response_id"):
             raise ApiError(400, "Previous response not found.", "previous_response_not_found")
         history = read_history(sent.items, chat)
+        for instructions, script in self.scripts.items():
+            if instructions in sent.instructions:
+                history.last = script() if callable(script) else script
         step = current_step(history)
         if sent.body.get("tool_choice") == "none":
             step.calls.clear()
