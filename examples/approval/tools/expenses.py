@@ -1,0 +1,17 @@
+from typing import Any
+
+from azure_functions_agents import workflow_tool
+
+
+@workflow_tool
+def notify(args: dict[str, Any]) -> str:
+    """Stands for a mail that asks for a decision."""
+    return f"asked the {args['to']} to decide on {args['workflow']}"
+
+
+@workflow_tool
+def settle(args: dict[str, Any]) -> str:
+    """Stands for a payment. An approval that was skipped has the answer None."""
+    if any(answer and answer.get("approve") is True for answer in args["answers"]):
+        return f"paid {args['amount']}"
+    return "declined"
