@@ -20,8 +20,10 @@ pub(super) fn check(
     let positions: HashMap<&str, usize> =
         ids.iter().enumerate().rev().map(|(index, id)| (*id, index)).collect();
     let graph = Graph { tasks, positions };
-    for (index, task) in tasks.iter().enumerate() {
-        let Some(task) = task else { continue };
+    let upstreams: Vec<_> =
+        tasks.iter().map(|task| task.as_ref().map(|task| graph.upstream(task))).collect();
+    for (index, (task, upstream)) in tasks.iter().zip(&upstreams).enumerate() {
+        let (Some(task), Some(upstream)) = (task, upstream) else { continue };
         let mut flaw = |keys: &[&str], code, message: String, fix: String| {
             let path = [index.to_string()]
                 .into_iter()
@@ -47,19 +49,15 @@ pub(super) fn check(
                 suggest(unknown, &ids),
             );
         }
-        let upstream = graph.upstream(task);
         // Once for a cycle, at its first task.
         let is_on_cycle = |other: &&str| {
-            graph.task(other).is_some_and(|other| graph.upstream(other).contains(task.id.as_str()))
+            let theirs = graph.positions.get(other).and_then(|&other| upstreams[other].as_ref());
+            theirs.is_some_and(|theirs| theirs.contains(task.id.as_str()))
         };
         if upstream.contains(task.id.as_str()) {
-            let cycle: Vec<_> = ids
-                .iter()
-                .copied()
-                .filter(|id| upstream.contains(id))
-                .filter(is_on_cycle)
-                .collect();
-            if cycle.first() == Some(&task.id.as_str()) {
+            let cycle = ids.iter().copied().filter(|id| upstream.contains(id)).filter(is_on_cycle);
+            if cycle.clone().next() == Some(task.id.as_str()) {
+                let cycle: Vec<_> = cycle.collect();
                 let message =
                     format!("these tasks wait for each other in a cycle: {}", cycle.join(", "));
                 flaw(&["depends_on"], None, message, "remove one of their dependencies".into());
@@ -107,7 +105,7 @@ impl<'a> Graph<'a> {
 /// What one task's references may name.
 struct Scope<'a> {
     task: &'a Task,
-    upstream: HashSet<&'a str>,
+    upstream: &'a HashSet<&'a str>,
     ids: &'a [&'a str],
     author: Author,
 }
