@@ -78,10 +78,12 @@ pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Fl
                 continue;
             };
             step.policy = step.policy.under(tool.spec().policy);
+            // Of two rules, one that names roles is the stricter.
             step.approvers = tool
                 .spec()
                 .names()
-                .find_map(|name| agent.approval.get(name))
+                .filter_map(|name| agent.approval.get(name))
+                .min_by_key(|roles| roles.is_empty())
                 .cloned()
                 .or(tool.spec().needs_approval.then(Vec::new));
             if !step.policy.fits_schedule() {

@@ -49,6 +49,12 @@ impl Workflows {
         let tools =
             tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
         let tool = tools.iter().find(|tool| tool.spec().name == name);
+        // A failed import may pass, and to fail now would be for good, and fail each undo too.
+        if tool.is_none() && !self.runtime.tools.python.is_complete() {
+            return Err(
+                Code::Setup.because(format!("{name} may be in a Python file that did not import"))
+            );
+        }
         let Some(tool) = tool.filter(|tool| is_permitted(agent, start.user.as_ref(), tool.spec()))
         else {
             return Ok(Err(no_longer_allowed(name)));

@@ -324,3 +324,23 @@ def test_no_tool_may_take_the_name_of_a_workflow_control_or_a_handoff(app):
         clash.format(2, "list_workflows"),
         clash.format(4, "handoff_to_main"),
     ]
+
+
+def test_a_running_workflow_outlasts_a_file_that_does_not_import(app):
+    source = "@workflow_tool\ndef ship(args): return 'shipped'"
+    write_tools(app, source)
+    plan_agent(
+        app, {"id": "go", "type": "approval", "event": "go"}, task("ship", depends_on=["go"])
+    )
+    server = app.dev()
+    url = start(server)
+    server.process.kill()
+
+    write_tools(app, "raise ConnectionError\n" + source)
+    server = app.dev()
+    assert server.post(f"{url}/events/go", json={}).is_success
+    server.process.wait_for_output("ship may be in a Python file that did not import")
+    server.process.kill()
+    write_tools(app, source)
+
+    assert ending(app.dev(), url)["output"]["results"] == {"go": {}, "ship": "shipped"}
