@@ -1,0 +1,206 @@
+//! A workflow that version 1 began must go on the same way in every later release.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use prost::Message;
+
+use super::orchestrator::describe;
+use super::*;
+use crate::session::{Cache, Paths};
+use crate::store::FileStore;
+use crate::store::fixtures::reopened;
+use crate::workflow::WorkflowId;
+use crate::workflow::durable::proto::OrchestratorResponse;
+use crate::workflow::durable::{Pointer, orchestrate};
+use crate::workflow::record::Record;
+
+const ID: &str = "5137055b0a231b29380159116824b6f6-18cf98c03cc6d198941bdd8ce7425b2d";
+
+fn sample(name: &str) -> String {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/workflows");
+    std::fs::read_to_string(format!("{folder}/{name}")).unwrap()
+}
+
+fn lines(name: &str) -> Vec<Value> {
+    let text = sample(&format!("{name}-v1.jsonl"));
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// What a process finds that starts after each append.
+async fn replayed(name: &str) -> Vec<Flow> {
+    let (folder, text) = (tempfile::tempdir().unwrap(), sample(&format!("{name}-v1.jsonl")));
+    let mut flows = Vec::new();
+    for (end, _) in text.match_indices('\n').skip(1) {
+        std::fs::write(folder.path().join("log"), &text[..=end]).unwrap();
+        let logs = Cache::<Record>::new(Arc::new(FileStore::new(folder.path().into())));
+        let log = logs.open(&WorkflowId::parse("order", ID).unwrap(), || "log".into());
+        flows.push(Flow(log.current().await.unwrap().machine.clone().unwrap()));
+    }
+    flows
+}
+
+/// The first letter of each task's state, the open commands, and when it wakes.
+fn outline(flow: &Flow) -> String {
+    let tasks = flow.status("tasks");
+    let states = tasks.as_array().unwrap().iter().map(|task| &task["state"].as_str().unwrap()[..1]);
+    let mut words = vec![states.collect::<String>()];
+    words.extend(flow.0.commands().iter().map(|it| format!("{}#{}", it.job, it.serial)));
+    words.extend(flow.0.wakes_at().map(|time| format!("@{}", (time - at(0)).num_seconds())));
+    words.join(" ")
+}
+
+#[test]
+fn the_logs_hold_every_kind_of_event_and_step_and_no_field_is_lost() {
+    let lines = ["undone", "completed", "canceled", "terminated"].map(lines).concat();
+    let events: Value =
+        lines.iter().filter_map(|line| line["events"].as_array()).flatten().cloned().collect();
+    assert_eq!(json!(serde_json::from_value::<Vec<Event>>(events.clone()).unwrap()), events);
+
+    let text = events.to_string();
+    for refusal in [
+        serde_json::from_value::<Event>(json!({"type": "?"})).unwrap_err(),
+        serde_json::from_value::<plan::Step>(json!("?")).unwrap_err(),
+        serde_json::from_value::<Outcome>(json!("?")).unwrap_err(),
+        serde_json::from_value::<FailureKind>(json!("?")).unwrap_err(),
+    ] {
+        let refusal = refusal.to_string();
+        let kinds: Vec<_> = refusal.split('`').skip(3).step_by(2).collect();
+        assert!(
+            kinds.len() > 2 && kinds.iter().all(|kind| text.contains(&format!("\"{kind}\""))),
+            "{refusal}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_log_with_every_step_replays_to_the_same_state_at_every_point() {
+    let flows = replayed("undone").await;
+
+    // find, check, pause, dawn, sign, veto, pay, poll, ship
+    assert_eq!(
+        flows.iter().map(outline).collect::<Vec<_>>(),
+        [
+            "rpprprppp find#1 @20",
+            "rpprprppp @11",
+            "rpprprppp find#2 @20",
+            "crrrprppp check[0]#1 check[2]#1 @20",
+            "crrrprppp check[0]#1 check[2]#1 @20",
+            "crrrprppp check[2]#1 @20",
+            "crrrpcppp @42",
+            "crrrpcppp check[0]#2 @42",
+            "carrccrpp @42",
+            "cacrccrpp pay#1 @200",
+            "cacrcccrp poll#1 @200",
+            "cacrcccrp @112",
+            "cacrcccrp poll#2 @200",
+            "cacrccccp @200",
+            "caccccccr ship#1",
+            "caccccccf pay.undo#1",
+            "caccccccf find.undo#1",
+            "caccccccf",
+        ]
+    );
+    let calls = [
+        (0, "find"),
+        (3, "check[2]"),
+        (9, "pay"),
+        (14, "ship"),
+        (15, "pay.undo"),
+        (16, "find.undo"),
+    ];
+    let unanswered = json!({"failed": true, "error_code": "workflow_task_execution_unknown", "error": "No answer.", "kind": "execution_unknown"});
+    assert_eq!(
+        json!(calls.map(|(point, job)| flows[point].call(job))),
+        json!([
+            ["list", {"day": "mon"}],
+            ["reviewer", r#"Review {"id": 3, "open": true}"#, "order-2"],
+            ["pay", {"note": "Zoë ${input} signed", "key": ID}],
+            ["ship", {
+                "checks": [
+                    {"index": 0, "status": "completed", "result": {"agent": "reviewer", "text": "Sound."}},
+                    {"index": 1, "status": "skipped", "result": null},
+                    {"index": 2, "status": "completed", "result": unanswered},
+                ],
+                "veto": {"timed_out": true},
+                "pause": {"waited_until": "2026-01-05T09:00:42.000+00:00"},
+            }],
+            ["refund", {"of": 12.5}],
+            ["forget", {"first": 1}],
+        ])
+    );
+    assert_eq!(
+        json!(["runtime_status", "output", "usage", "undo"].map(|key| flows[17].status(key))),
+        json!([
+            "Failed",
+            "task ship failed: Not JSON. (workflow_task_handler_contract)",
+            {"input_tokens": 50, "output_tokens": 5, "total_tokens": 55},
+            [
+                {"task": "pay", "state": "failed", "error": "task pay.undo failed: Gone. (workflow_task_authorization)"},
+                {"task": "find", "state": "completed"},
+            ],
+        ])
+    );
+}
+
+#[tokio::test]
+async fn the_logs_of_the_other_endings_replay_to_them() {
+    let sold_out = json!({"failed": true, "error_code": "sold_out", "error": "None left.", "kind": "handler_terminal"});
+    let canceled = json!({"results": {"a": 1}, "canceled": true, "reason": "Enough.", "completed_count": 1, "total_count": 2});
+    for (name, last, status, output) in [
+        ("completed", "cc", "Completed", json!({"results": {"a": sold_out, "b": 2}})),
+        ("canceled", "cp", "Canceled", canceled),
+        ("terminated", "cp", "Terminated", json!("Stop.")),
+    ] {
+        let flows = replayed(name).await;
+        assert_eq!(flows.iter().map(outline).collect::<Vec<_>>(), ["rp a#1", "cr b#1", last]);
+        assert_eq!(
+            [flows[2].status("runtime_status"), flows[2].status("output")],
+            [status.into(), output]
+        );
+    }
+}
+
+#[test]
+fn each_recorded_call_of_the_orchestrator_gets_its_recorded_answer() {
+    let (mut actions, origin) = (Vec::new(), "2026-12-30T06:43:00Z".parse().unwrap());
+    for call in lines("durable") {
+        let answer = orchestrate(call["request"].as_str().unwrap()).unwrap();
+        assert_eq!(answer, call["response"], "after {actions:?}");
+        let bytes = BASE64_STANDARD.decode(answer.as_str().unwrap()).unwrap();
+        let response = OrchestratorResponse::decode(&*bytes).unwrap();
+        actions.extend(response.actions.iter().map(|action| describe(action, origin)));
+    }
+    assert_eq!(
+        actions,
+        [
+            "0 look",
+            "1 run a",
+            "2 run b",
+            "3 timer 45",
+            "4 run b, lost 1",
+            "5 timer 50",
+            "6 tick",
+            "7 timer 259251",
+            "8 look",
+            "9 run c",
+            "10 end 1"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_workflow_is_still_found_by_its_message_and_its_marker() {
+    let message = sample("work-v1.json");
+    assert_eq!(json!(serde_json::from_str::<Pointer>(&message).unwrap()).to_string(), message);
+    assert_eq!(reopened::<()>("workflows/active-marker-v1.json").await, Value::Null);
+
+    let paths = Paths::new(&[("AGENTHOST_APP_NAME", "shop")].into_iter().collect());
+    let (id, name) =
+        (WorkflowId::parse("order", ID).unwrap(), format!("order/{}", ID.replace('-', "/")));
+    assert_eq!(
+        [id.log(&paths), id.active_marker(&paths)],
+        [format!("workflows/shop/{name}.jsonl"), format!("active/shop/{name}")]
+    );
+    assert_eq!(WorkflowId::at(&name), Some(id));
+}
