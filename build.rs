@@ -10,8 +10,9 @@ const LEFTOVERS: [&str; 5] =
 fn main() -> io::Result<()> {
     let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let mut entries = Vec::new();
-    for name in
-        ["examples", "infra", "azure.yaml"].into_iter().filter(|name| root.join(name).exists())
+    for name in ["examples", "schemas", "infra", "azure.yaml"]
+        .into_iter()
+        .filter(|name| root.join(name).exists())
     {
         println!("cargo::rerun-if-changed={name}");
         list(&root.join(name), name, &mut entries)?;

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anstream::println;
 use anyhow::{Context, Result, ensure};
 
-/// The files of `examples/` and the deployment files, by their paths in the repository.
+/// The files of `examples/`, the schemas and the deployment files, by their paths in the repository.
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 
 const HOST: &str =
@@ -22,6 +22,11 @@ const SETTINGS: &str = r#"{
     "AZURE_OPENAI_ENDPOINT": "",
     "AZURE_OPENAI_DEPLOYMENT": ""
   }
+}
+"#;
+const EDITOR: &str = r#"{
+  "json.schemas": [{ "fileMatch": ["/mcp.json"], "url": "./schemas/mcp.schema.json" }],
+  "yaml.schemas": { "./schemas/agents.config.schema.json": "agents.config.yaml" }
 }
 "#;
 const NOT_DEPLOYED: &str =
@@ -40,10 +45,11 @@ pub(super) fn templates() -> Vec<&'static str> {
 /// It overwrites nothing: a file that is there already is kept, and the output says so.
 pub(super) fn run(folder: &Path, template: &str) -> Result<ExitCode> {
     let git_ignore = format!("{NOT_DEPLOYED}{WRITTEN_BY_SYNC}/{}\n", crate::tools::RECORD_FILE);
-    let func_ignore = format!("{NOT_DEPLOYED}infra/\nazure.yaml\n");
+    let func_ignore = format!("{NOT_DEPLOYED}infra/\nschemas/\nazure.yaml\n");
     let common = [
         ("host.json", HOST),
         ("local.settings.json", SETTINGS),
+        (".vscode/settings.json", EDITOR),
         (".gitignore", &git_ignore),
         (".funcignore", &func_ignore),
     ];

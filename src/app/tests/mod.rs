@@ -4,6 +4,7 @@ mod files;
 mod messages;
 mod properties;
 mod rendering;
+mod schemas;
 mod values;
 
 use std::fs;
