@@ -46,6 +46,13 @@ def test_the_system_identity(app, identity, by_identity):
     assert identity.issued == [(STORAGE, "system")] * 2  # One token for each process.
 
 
+def test_a_certificate_that_is_not_trusted_is_refused(app, identity, by_identity):
+    del app.settings["SSL_CERT_FILE"]
+    app.agent()
+
+    assert "certificate" in error(app.dev().chat("hi"), 503)
+
+
 def test_storage_and_the_model_each_use_their_own_identity(app, model, identity, by_identity):
     app.settings |= {
         "FOUNDRY_PROJECT_ENDPOINT": model.url,

@@ -1,12 +1,14 @@
 //! The one HTTP client that models, storage, identity and MCP share.
 
+mod tls;
+
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 
-/// Built on first use: loading the system's certificates is the slowest part of a start.
+/// Built on first use.
 #[derive(Clone, Debug, Default)]
 pub struct Net(Arc<OnceLock<Result<reqwest::Client, String>>>);
 
@@ -14,6 +16,9 @@ impl Net {
     pub fn client(&self) -> Result<&reqwest::Client, String> {
         let build = || {
             reqwest::Client::builder()
+                .tls_backend_preconfigured(
+                    tls::config().map_err(|error| format!("cannot set up HTTPS: {error}"))?,
+                )
                 .user_agent(concat!("agenthost/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(Duration::from_secs(5))
                 // Azure's load balancers drop a connection that is idle for four minutes.
