@@ -45,6 +45,14 @@ impl Place {
 }
 
 impl Problem {
+    /// On one line, for where there is no terminal.
+    pub fn log(&self) {
+        let Self { place: Place { file, line }, message, fix, .. } = self;
+        let line =
+            super::wording::printable(&format!("{}:{line}: {message}; {fix}", file.display()));
+        if self.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

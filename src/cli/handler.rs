@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::listen::{listen, serve};
 use super::project::{Mode, Project};
+use crate::app::Problem;
 use crate::functions::host_json;
 use crate::run::Code;
 use crate::workflow::Driver;
@@ -17,16 +18,7 @@ pub(super) async fn run(project: Project) -> anyhow::Result<ExitCode> {
         project.app.settings.get("FUNCTIONS_CUSTOMHANDLER_PORT").and_then(|port| port.parse().ok());
     let port = port.context("FUNCTIONS_CUSTOMHANDLER_PORT names no port. The Functions host sets it; without one, use `agenthost dev`")?;
     let listener = listen(port).with_context(|| format!("cannot listen on port {port}"))?;
-    for problem in &project.problems {
-        let line = format!(
-            "{}:{}: {}; {}",
-            problem.place.file.display(),
-            problem.place.line,
-            problem.message,
-            problem.fix
-        );
-        if problem.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
-    }
+    project.problems.iter().for_each(Problem::log);
     let handler = match project.handler(Mode::Handler, Driver::Durable(Default::default())) {
         // Forwarded requests look like the host's own envelopes, so anyone could forge one.
         _ if host_json::forwards(&project.app) => {

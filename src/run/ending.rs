@@ -12,7 +12,7 @@ use super::admission::{close_left, is_left, no_such_run, no_such_session};
 use super::error::{Code, RunError};
 use crate::app::{Agent, SessionPolicy};
 use crate::session::{Ending, Event, Log, Run, RunState, Session, SessionName, ToolResult};
-use crate::tools::{Tool, ToolContext, ToolSpec, succeeded};
+use crate::tools::{Tool, ToolContext, ToolSpec, Toolbox, succeeded};
 
 const END_TOOL: &str = "end_conversation";
 
@@ -117,12 +117,9 @@ impl Runtime {
             })
         };
         let log = self.sessions.open(name);
-        let digest = log
-            .current()
-            .await
-            .ok()
-            .filter(|session| is_due(session))
-            .map(|session| log.digest(&session));
+        let due = log.current().await.ok().filter(|session| is_due(session));
+        let (digest, has_traces) =
+            due.map(|session| (log.digest(&session), Toolbox::has_traces(&session))).unzip();
         let workflows = self.orchestrator().ok().zip(digest);
         if let Some((workflows, digest)) = &workflows {
             if ttl.is_some() && workflows.has_active(&name.agent, digest).await? {
@@ -132,6 +129,9 @@ impl Runtime {
             workflows.clone().erase(&name.agent, digest).await?;
         }
         let erased = self.sessions.erase(name, is_due).await?;
+        if let (Some(digest), Some(true)) = (&erased, has_traces) {
+            self.tools.erase_traces(digest).await;
+        }
         if let (Some((workflows, digest)), Some(_)) = (workflows, &erased) {
             workflows.erase(&name.agent, &digest).await?;
         }

@@ -9,17 +9,20 @@ use std::sync::Arc;
 use super::mcp::McpServers;
 use super::openapi::OpenApi;
 use super::python::Python;
+use super::sandbox;
 use super::system::{Role, SystemTools};
 use super::{Tool, WORKFLOW_CONTROLS, WorkflowTool};
 use crate::app::{Agent, App, Place, Subagent, TeamPattern};
 use crate::azure::Identities;
 use crate::session::HANDOFF_PREFIX;
+use crate::session::{Run, Session};
 
 const NO_PYTHON: &str = "the app's Python tools cannot run; its log says why";
 
 pub struct Toolbox {
     pub python: Arc<Python>,
     app: Arc<App>,
+    identities: Arc<Identities>,
     system: SystemTools,
     rust: Vec<Arc<dyn Tool>>,
     mcp: McpServers,
@@ -40,7 +43,31 @@ impl Toolbox {
         let mcp = McpServers::new(&app, &identities);
         let python = Python::new(app.clone());
         let openapi = OpenApi::new(app.clone(), identities.clone());
-        Self { python, system: SystemTools::new(&app, &identities), app, rust, mcp, openapi }
+        Self {
+            python,
+            system: SystemTools::new(&app, &identities),
+            app,
+            identities,
+            rust,
+            mcp,
+            openapi,
+        }
+    }
+
+    /// Whether anything of `session` may be kept outside our store.
+    pub fn has_traces(session: &Session) -> bool {
+        session
+            .runs
+            .iter()
+            .flat_map(Run::calls)
+            .any(|call| call.asked.name == sandbox::NAME && call.started.is_some())
+    }
+
+    pub async fn erase_traces(&self, session_digest: &str) {
+        // The agents of an app share one pool.
+        if let Some(pool) = self.app.agents.iter().find_map(|agent| agent.sandbox.as_ref()) {
+            sandbox::delete(pool, &self.identities, session_digest).await;
+        }
     }
 
     /// The names of the agent's tools, as far as they are known without the network.

@@ -83,11 +83,12 @@ def test_a_sandbox_belongs_to_one_session_of_one_agent(store, app, pool):
     assert not any("my-session" in request.target for request in pool.requests)
 
 
-def test_an_erased_session_does_not_get_its_sandbox_back(pool, server):
+def test_an_erased_sessions_sandbox_is_deleted(pool, server):
     execute(server, "x = 1")
 
     assert server.delete("agents/main/sessions/s").is_success
 
+    assert pool.sandboxes == {}
     assert execute(server, "'x' in globals()")[1]["result"] is False
 
 

@@ -18,7 +18,6 @@ use reqwest::Method;
 use super::schema::{MAX_TOOLS, tool_name, tool_spec};
 use super::{Tool, ToolSpec};
 use crate::app::api::{Api, Operation};
-use crate::app::wording::printable;
 use crate::app::{Agent, App, Place, Problem};
 use crate::azure::Identities;
 use tool::ApiTool;
@@ -62,7 +61,7 @@ impl Document {
         let read = move || {
             document.contents.get_or_init(|| {
                 let (api, problems) = app.read_api(&document.path, MAX_TOOLS);
-                problems.iter().filter(|_| logs_problems).for_each(log);
+                problems.iter().filter(|_| logs_problems).for_each(Problem::log);
                 (api.map(Arc::new), problems)
             });
         };
@@ -160,10 +159,4 @@ impl OpenApi {
 
 fn excludes(agent: &Agent, name: &str) -> bool {
     agent.tools.as_ref().is_none_or(|filter| filter.exclude.contains_key(name))
-}
-
-fn log(problem: &Problem) {
-    let Problem { place: Place { file, line }, message, fix, .. } = problem;
-    let line = printable(&format!("{}:{line}: {message}; {fix}", file.display()));
-    if problem.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
 }

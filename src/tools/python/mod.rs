@@ -162,7 +162,7 @@ impl Python {
         if purpose == Purpose::Serve {
             let problems =
                 launched.as_ref().map_or_else(std::slice::from_ref, |(_, it)| &it.problems);
-            problems.iter().for_each(log);
+            problems.iter().for_each(Problem::log);
         }
         let (process, catalog) = launched?;
         let is_complete = harmful.is_empty() && !catalog.problems.iter().any(Problem::is_error);
@@ -188,11 +188,4 @@ impl Python {
     fn secrets(&self) -> &Arc<Secrets> {
         self.secrets.get_or_init(|| Arc::new(Secrets::new(&self.app.settings)))
     }
-}
-
-fn log(problem: &Problem) {
-    let Problem { place: Place { file, line }, message, fix, .. } = problem;
-    let line =
-        crate::app::wording::printable(&format!("{}:{line}: {message}; {fix}", file.display()));
-    if problem.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::StatusCode;
+use reqwest::{Method, RequestBuilder, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -21,11 +21,13 @@ use crate::azure::Identities;
 use crate::net::{read_up_to, root_cause};
 use crate::session::ToolResult;
 
+pub(super) const NAME: &str = "execute_python";
 const SCOPE: &str = "https://dynamicsessions.io/.default";
 const API_VERSION: &str = "2025-10-02-preview";
 const CODE_SECONDS: u64 = 60;
 /// Leaves the pool time to start a sandbox.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2 * CODE_SECONDS);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_MIB: usize = 32;
 const MAX_QUOTED_CHARS: usize = 500;
 
@@ -55,7 +57,7 @@ pub(super) struct ExecutePython {
 impl ExecutePython {
     pub fn new(pool: Arc<Sandbox>, identities: Arc<Identities>, room: usize) -> Self {
         let spec = ToolSpec {
-            name: "execute_python".into(),
+            name: NAME.into(),
             description: DESCRIPTION.into(),
             parameters: schema_of::<Arguments>(),
             ..ToolSpec::default()
@@ -83,20 +85,16 @@ impl ExecutePython {
 
     /// Never retried: the code may have run.
     async fn execute(&self, code: &str, id: &str) -> Result<Execution, ToolResult> {
-        let token = self.identities.token(SCOPE, self.pool.client_id.as_deref()).await;
-        let token = token.map_err(unavailable)?;
-        let mut url = self.pool.endpoint.clone();
-        url.set_path(&format!("{}/executions", url.path().trim_end_matches('/')));
-        let request = (self.identities.net().client().map_err(unavailable)?.post(url))
-            .query(&[("api-version", API_VERSION), ("identifier", id)])
-            .bearer_auth(&token)
-            .timeout(REPLY_TIMEOUT)
-            .json(&json!({
-                "codeInputType": "Inline",
-                "executionType": "Synchronous",
-                "code": code,
-                "timeoutInSeconds": CODE_SECONDS,
-            }));
+        let (request, token) =
+            request(&self.pool, &self.identities, Method::POST, "executions", id)
+                .await
+                .map_err(unavailable)?;
+        let request = request.timeout(REPLY_TIMEOUT).json(&json!({
+            "codeInputType": "Inline",
+            "executionType": "Synchronous",
+            "code": code,
+            "timeoutInSeconds": CODE_SECONDS,
+        }));
         let response = request.send().await.map_err(lost)?;
         let status = response.status();
         let (body, is_cut) = read_up_to(response, MAX_REPLY_MIB << 20).await.map_err(lost)?;
@@ -125,6 +123,45 @@ impl Tool for ExecutePython {
         let run = async { self.run(parse_arguments(arguments)?, &context.session_digest).await };
         run.await.unwrap_or_else(error_object)
     }
+}
+
+/// Frees a session's sandbox with its files. If that fails, the pool does it once the sandbox is idle.
+pub(super) async fn delete(pool: &Sandbox, identities: &Identities, id: &str) {
+    let deleted = async {
+        let (request, _) = request(pool, identities, Method::DELETE, "session", id).await?;
+        match request
+            .timeout(DELETE_TIMEOUT)
+            .send()
+            .await
+            .map_err(|error| root_cause(&error.without_url()))?
+            .status()
+        {
+            status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(()),
+            status => Err(format!("the session pool answered {status}")),
+        }
+    };
+    if let Err(cause) = deleted.await {
+        tracing::warn!(?cause, "the sandbox of an erased session could not be deleted");
+    }
+}
+
+/// With the token that it carries.
+async fn request(
+    pool: &Sandbox,
+    identities: &Identities,
+    method: Method,
+    path: &str,
+    id: &str,
+) -> Result<(RequestBuilder, String), String> {
+    let token = identities.token(SCOPE, pool.client_id.as_deref()).await?;
+    let mut url = pool.endpoint.clone();
+    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+    let request = identities
+        .net()
+        .client()?
+        .request(method, url)
+        .query(&[("api-version", API_VERSION), ("identifier", id)]);
+    Ok((request.bearer_auth(&token), token))
 }
 
 fn unavailable(cause: String) -> ToolResult {

@@ -30,6 +30,9 @@ class SessionPool(LoopbackServer):
         self.requests.append(request)
         if self.replies:
             return self.replies.pop(0)
+        if (request.method, request.path) == ("DELETE", f"{PATH}/session"):
+            self.sandboxes.pop(request.query["identifier"], None)
+            return Reply(204, b"", {})
         if (request.method, request.path) != ("POST", f"{PATH}/executions"):
             return json_reply(404, {"error": {"message": "No such pool."}})
         names = self.sandboxes.setdefault(request.query["identifier"], {})
