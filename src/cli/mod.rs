@@ -7,6 +7,7 @@ mod handler;
 mod import;
 mod init;
 mod listen;
+mod package;
 mod project;
 mod run;
 mod sync;
@@ -105,6 +106,13 @@ enum Command {
         #[command(flatten)]
         app: AppFolder,
     },
+    /// Make the zip for Azure, and leave the app as it is
+    Package {
+        #[command(flatten)]
+        app: AppFolder,
+        #[command(flatten)]
+        options: package::Options,
+    },
 }
 
 #[derive(Args)]
@@ -179,6 +187,7 @@ impl Cli {
             Command::Handler { app } => handler::run(source(app.app)?.open()).await,
             Command::Check { app, json } => check::run(source(app.app)?.open(), json).await,
             Command::Sync { app } => sync::run(source(app.app)?.open()).await,
+            Command::Package { app, options } => package::run(source(app.app)?, options).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "agenthost", &mut script);

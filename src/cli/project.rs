@@ -39,7 +39,7 @@ pub(super) struct Project {
 /// Where an app is read from, as often as it is saved.
 pub(super) struct Source {
     pub root: PathBuf,
-    settings: Settings,
+    pub settings: Settings,
     local: LocalSettings,
     rust_tools: Vec<Arc<dyn Tool>>,
 }
@@ -57,6 +57,11 @@ impl Source {
         let root = std::path::absolute(folder.unwrap_or(".".into()))
             .context("cannot find the app's folder")?;
         Ok(Self { root, settings, local, rust_tools })
+    }
+
+    /// A copy of the app in `root`, whose settings are these and no others.
+    pub fn copy_at(&self, root: PathBuf, settings: Settings) -> Self {
+        Self { root, settings, local: LocalSettings::Ignore, rust_tools: self.rust_tools.clone() }
     }
 
     /// Reads the app's files. It starts no process and uses no network.

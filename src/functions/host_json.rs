@@ -13,6 +13,8 @@ use crate::app::App;
 
 /// Our program's name in the app. Core Tools keeps its exec bit only if `host.json` spells it so.
 pub const HANDLER_FILE: &str = "handler";
+/// Its name for a host on this machine.
+pub const LOCAL_HANDLER_FILE: &str = if cfg!(windows) { "handler.exe" } else { HANDLER_FILE };
 
 const BUNDLE: &str = "Microsoft.Azure.Functions.ExtensionBundle";
 const BUNDLE_VERSIONS: &str = "[4.32.0, 5.0.0)";
@@ -35,11 +37,16 @@ pub fn forwards(app: &App) -> bool {
 
 /// Completes the text of `host.json`, or makes one where there is `None`.
 pub fn complete(text: Option<&str>, functions: &[Function]) -> Result<String> {
+    complete_for(LOCAL_HANDLER_FILE, text, functions)
+}
+
+/// The same, for a host that is to start the file `program`.
+pub fn complete_for(program: &str, text: Option<&str>, functions: &[Function]) -> Result<String> {
     jsonc::edit(text.unwrap_or_default(), |host| {
         if host.get("version").is_null() {
             host.set("version", "2.0");
         }
-        set_handler(host)?;
+        set_handler(host, program)?;
         set_bundle(&host.section("extensionBundle")?, functions);
         if text.is_none() {
             // An app with no host.json has no prefix, and the host's default would move its routes.
@@ -71,7 +78,7 @@ pub fn complete(text: Option<&str>, functions: &[Function]) -> Result<String> {
     })
 }
 
-fn set_handler(host: &Section) -> Result<()> {
+fn set_handler(host: &Section, program: &str) -> Result<()> {
     let handler = host.section("customHandler")?;
     ensure!(
         host.get("configurationProfile") != "mcp-custom-handler"
@@ -80,7 +87,7 @@ fn set_handler(host: &Section) -> Result<()> {
          `configurationProfile` mcp-custom-handler; remove that key"
     );
     let description = handler.section("description")?;
-    description.set("defaultExecutablePath", HANDLER_FILE);
+    description.set("defaultExecutablePath", program);
     if description.get("arguments")[0] != "handler" {
         description.set("arguments", vec!["handler"]);
     }

@@ -9,6 +9,7 @@ pub mod host_config;
 pub mod host_json;
 mod identity;
 mod jsonc;
+pub mod package;
 pub mod payload;
 mod raw;
 pub mod schedule;

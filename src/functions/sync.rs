@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::bindings::{APP_NAME_SETTING, Function, FunctionKind, is_generated, name_key};
 use super::host_config::{FUNCTION_FILE, FunctionFolder, HOST_FILE, function_folders};
-use super::host_json::{self, HANDLER_FILE};
+use super::host_json::{self, LOCAL_HANDLER_FILE};
 use super::jsonc;
 use crate::app::{App, Problem, read_text};
 use crate::session::app_name;
@@ -63,8 +63,8 @@ pub fn sync(app: &App, functions: &[Function], binary: &Path) -> Result<Report> 
         let text = (!is_current).then(|| format!("{definition:#}\n").into_bytes());
         report.write(root, Path::new(name).join(FUNCTION_FILE), text, Access::Everyone)?;
     }
-    let program = (!is_program(&root.join(HANDLER_FILE), &program)).then_some(program);
-    report.write(root, HANDLER_FILE.into(), program, Access::Program)?;
+    let program = (!is_program(&root.join(LOCAL_HANDLER_FILE), &program)).then_some(program);
+    report.write(root, LOCAL_HANDLER_FILE.into(), program, Access::Program)?;
     report.write(root, HOST_FILE.into(), host, Access::Everyone)?;
     report.write(root, SETTINGS_FILE.into(), settings, Access::Owner)?;
     Ok(report)
@@ -90,9 +90,10 @@ fn check_room(root: &Path, functions: &[Function], folders: &[FunctionFolder]) -
         obstacles
             .push(format!("{obstacle}, and {file} needs its place; move it or rename the agent"));
     }
-    if root.join(HANDLER_FILE).is_dir() {
-        obstacles
-            .push(format!("{HANDLER_FILE} is a folder, and the program needs its place; move it"));
+    if root.join(LOCAL_HANDLER_FILE).is_dir() {
+        obstacles.push(format!(
+            "{LOCAL_HANDLER_FILE} is a folder, and the program needs its place; move it"
+        ));
     }
     ensure!(obstacles.is_empty(), obstacles.join("\n"));
     Ok(())

@@ -8,6 +8,7 @@ use super::bindings::{Function, name_key, with_prefix};
 use super::conflicts::route_key;
 use super::event_binding::property;
 use super::host_config::{HostConfig, function_folders};
+use super::package;
 use crate::app::App;
 use crate::http::routes::Route;
 use crate::http::template::{DecodedPath, RouteValues, Template};
@@ -68,7 +69,10 @@ impl Table {
         for folder in function_folders(&app.root).unwrap_or_default() {
             let Some(definition) = folder.definition else { continue };
             entries.push(match wanted.remove(&name_key(&folder.name)) {
-                Some(function) if function.definition == definition => {
+                Some(function)
+                    if function.definition == definition
+                        || package::definition(&function) == definition =>
+                {
                     Entry::current(app, function)
                 }
                 _ => Entry::stale(app, folder.name, &definition),

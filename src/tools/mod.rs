@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 pub use context::ToolContext;
-pub use python::{RECORD_FILE, Recorded};
+pub use python::{PACKAGED_PYTHON, PYTHON_FILES, RECORD_FILE, Recorded, python_command, python_of};
 pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
 pub use system::Role;

@@ -1,8 +1,8 @@
 //! Which Python runs the tools, and the `.venv` that `dev` makes when it lacks a package.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
@@ -13,6 +13,9 @@ use super::protocol::Survey;
 use crate::app::App;
 
 const VENV: &str = ".venv";
+/// The folder that `package` adds to an app.
+pub const PACKAGED_PYTHON: &str = ".python";
+const PACKAGED_PROGRAM: &str = "bin/python3";
 /// In `.venv`: the digest of the requirements last installed. While it holds, none is looked up.
 pub const STAMP: &str = "agenthost-installed";
 
@@ -24,10 +27,46 @@ pub fn choose(app: &App) -> PathBuf {
     named.or_else(|| packaged(app)).or_else(|| of_venv(app)).unwrap_or_else(on_path)
 }
 
-/// The interpreter that a deployment brings along. It is run where it lies, so it must have kept
-/// its executable bit; this is the place to make a runnable copy of one that has not.
+/// The interpreter that a deployment brings along. It is one for Linux.
 fn packaged(app: &App) -> Option<PathBuf> {
-    Some(app.root.join(".python/bin/python3")).filter(|path| path.is_file())
+    let program = app.root.join(PACKAGED_PYTHON).join(PACKAGED_PROGRAM);
+    (cfg!(target_os = "linux") && program.is_file()).then_some(program)
+}
+
+/// Core Tools keeps no executable bit but the handler's, and the deployed folder is read-only. So
+/// a packaged interpreter that has lost its own is run from a copy in the temporary folder.
+#[cfg(unix)]
+pub fn runnable(app: &App, interpreter: &Path) -> io::Result<PathBuf> {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    /// One for the process, since workers come and go.
+    static COPY: parking_lot::Mutex<Option<tempfile::TempDir>> = parking_lot::Mutex::new(None);
+
+    let prefix = app.root.join(PACKAGED_PYTHON);
+    if interpreter != prefix.join(PACKAGED_PROGRAM)
+        || interpreter.metadata()?.permissions().mode() & 0o111 != 0
+    {
+        return Ok(interpreter.to_owned());
+    }
+    let mut copy = COPY.lock();
+    let existing = copy.as_ref().map(|folder| folder.path().join(PACKAGED_PROGRAM));
+    if let Some(program) = existing.filter(|program| program.is_file()) {
+        return Ok(program);
+    }
+    let folder = tempfile::TempDir::with_prefix("agenthost-python-")?;
+    let program = folder.path().join(PACKAGED_PROGRAM);
+    // Python and the loader both look for `../lib`.
+    symlink(prefix.join("lib"), folder.path().join("lib"))?;
+    fs::create_dir(folder.path().join("bin"))?;
+    fs::copy(interpreter, &program)?;
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
+    *copy = Some(folder);
+    Ok(program)
+}
+
+#[cfg(not(unix))]
+pub fn runnable(_: &App, interpreter: &Path) -> io::Result<PathBuf> {
+    Ok(interpreter.to_owned())
 }
 
 pub fn of_venv(app: &App) -> Option<PathBuf> {
@@ -96,7 +135,7 @@ fn pip(app: &App, python: &Path) -> Command {
 }
 
 async fn run(command: &mut Command) -> Result<()> {
-    let mut running = Tethered::spawn(command.stdin(Stdio::null()).stdout(std::io::stderr()))?;
+    let mut running = Tethered::spawn(command.stdin(Stdio::null()).stdout(io::stderr()))?;
     let status = running.child.wait().await?;
     ensure!(status.success(), "{status}");
     Ok(())

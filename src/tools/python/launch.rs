@@ -116,7 +116,8 @@ impl Launch<'_> {
             self.place()
                 .error(message, "install Python 3.10 or later, or name one in AGENTHOST_PYTHON")
         };
-        let spawned = Process::spawn(&interpreter, self.app, self.secrets.clone());
+        let spawned = interpreter::runnable(self.app, &interpreter)
+            .and_then(|program| Process::spawn(&program, self.app, self.secrets.clone()));
         let mut process = spawned.map_err(|error| cannot(error.to_string()))?;
         loop {
             match timeout(START_TIMEOUT, process.next()).await {

@@ -23,6 +23,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
+pub use embedded::FILES as PYTHON_FILES;
+pub use interpreter::{PACKAGED_PYTHON, choose as python_of};
+pub use process::command as python_command;
 pub use record::{RECORD_FILE, Recorded};
 
 use super::{Tool, WorkflowTool, WorkflowToolSpec};
