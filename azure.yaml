@@ -1,0 +1,17 @@
+# `azd up` makes what infra/ describes, packs this folder and deploys the zip.
+name: agents
+services:
+  app:
+    project: .
+    host: function
+    language: custom
+    dist: app.zip
+    hooks:
+      prepackage:
+        # Where `agenthost` is not the portable Linux binary, add: --binary PATH
+        posix:
+          shell: sh
+          run: agenthost package --out app.zip
+        windows:
+          shell: pwsh
+          run: agenthost package --out app.zip
