@@ -1,0 +1,22 @@
+"""`cargo install` builds from the packaged crate, which must hold all that the binary embeds."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from support.app import REPOSITORY
+
+
+def test_the_crate_holds_every_file_that_the_binary_is_built_from():
+    command = ["cargo", "package", "--list", "--allow-dirty", "--locked", "--offline"]
+    listed = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert listed.returncode == 0, listed.stderr
+    # The compiler's own list, so that no way of embedding a file is missed.
+    target = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target")
+    _, _, inputs = (target / "debug/agenthost.d").read_text().partition(": ")
+    paths = (Path(word.replace("\\ ", " ")) for word in re.split(r"(?<!\\)\s+", inputs.strip()))
+    used = {path.resolve().relative_to(REPOSITORY).as_posix() for path in paths if path.is_file()}
+
+    assert {"src/tools/python/embedded/bootstrap.py", "src/workflow/guidance.md"} <= used
+    assert used - set(listed.stdout.splitlines()) == set()
