@@ -123,6 +123,9 @@ impl Worker<'_> {
                         "no role may approve this call: the agents' approval rules have none in common.",
                     ))
                 }
+                _ if self.is_second_handoff(&run.steps(&self.thread)[at.step], call, tools) => {
+                    Action::Answer(failed("only the first handoff of a step counts."))
+                }
                 action => action,
             };
             budget.calls -= isize::from(call.started.is_none());

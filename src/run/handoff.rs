@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
 use super::agent_loop::{Stop, Worker};
+use super::calls::Callable;
 use super::error::RunError;
 use crate::app::{Team, TeamPattern};
-use crate::session::{HANDOFF_PREFIX, Run, Session, Step, ThreadName, ToolResult};
+use crate::session::{Call, HANDOFF_PREFIX, Run, Session, Step, ThreadName, ToolResult};
 use crate::tools::{Tool, ToolContext, ToolSpec, failed, succeeded};
 
 impl Worker<'_> {
@@ -79,6 +80,16 @@ impl Worker<'_> {
                 && step.calls.iter().any(|call| call.asked.name.starts_with(HANDOFF_PREFIX))
         };
         self.has_last_round(run) && run.main.steps.last().is_some_and(was_refused)
+    }
+
+    /// The conversation can go to one agent only, and the model must not be told otherwise.
+    pub(super) fn is_second_handoff(&self, step: &Step, call: &Call, tools: &[Callable]) -> bool {
+        let is_handoff = |call: &&Call| {
+            let name = &call.asked.name;
+            name.starts_with(HANDOFF_PREFIX) && tools.iter().any(|tool| tool.spec().name == *name)
+        };
+        let mut later = step.calls.iter().filter(is_handoff).skip(1);
+        self.handoff_team().is_some() && later.any(|other| std::ptr::eq(other, call))
     }
 
     fn has_last_round(&self, run: &Run) -> bool {

@@ -206,6 +206,16 @@ def test_endless_handoffs_stop_at_max_rounds(team, model):
     assert speakers(model) == ["main", "billing", "tech", "tech"]
 
 
+def test_of_two_handoffs_in_one_step_only_one_is_said_to_have_happened(team):
+    both = "@call handoff_to_billing {} @call handoff_to_tech {}"
+    server = team(HANDOFF, main=both, billing="@say billing", tech="@say tech")
+
+    reply = ok(server.chat("help"))
+
+    done = [call["tool_name"] for call in reply["tool_calls"] if call["success"]]
+    assert done == [f"handoff_to_{reply['response']}"]
+
+
 @AGENTS.plan("article", ask("write", "crew", "about ${input.topic}"))
 def test_a_team_is_a_workflow_task(site):
     cast(site.model, **SPEECHES)
