@@ -219,6 +219,20 @@ fn check_running(machine: &Machine) -> Result<(), RunError> {
     Ok(())
 }
 
+fn too_late() -> RunError {
+    Code::AlreadyDecided.because("this event has come already, or is no longer waited for")
+}
+
+/// Who decides on the job's tool call, if it needs approval.
+fn approvers<'m>(machine: &'m Machine, job: &Job) -> Option<&'m [String]> {
+    let task = &machine.start.plan.tasks[job.task];
+    match &task.step {
+        _ if job.undoes.is_some() => task.undo.as_ref()?.approvers.as_deref(),
+        Step::Tool(step) => step.approvers.as_deref(),
+        _ => None,
+    }
+}
+
 /// The task or gated call that an event is for. It is fixed now, with the poster's roles at hand:
 /// two tasks may wait for one name from different roles.
 fn addressee(
@@ -228,8 +242,11 @@ fn addressee(
     may_post: impl Fn(&[String]) -> Result<(), RunError>,
 ) -> Result<String, RunError> {
     for job in &machine.jobs {
-        if let (Stage::Gated { roles }, true) = (&job.stage, job.gate_event() == name) {
+        if let Some(roles) = approvers(machine, job).filter(|_| job.gate_event() == name) {
             may_post(roles)?;
+            if !matches!(job.stage, Stage::Gated { .. }) {
+                return Err(too_late());
+            }
             let is_decision = body["approve"].is_boolean();
             return is_decision.then(|| name.to_owned()).ok_or_else(|| {
                 Code::InvalidInput.because("the body needs \"approve\": true or false")
@@ -268,8 +285,7 @@ fn addressee(
         (Some((_, id, _)), _) => check_running(machine).map(|()| (*id).clone()),
         (None, Some((_, _, roles))) => may_post(roles).map(|()| String::new()),
         (None, None) if tasks.iter().any(|(_, _, roles)| may_post(roles).is_ok()) => {
-            Err(Code::AlreadyDecided
-                .because("this event has come already, or is no longer waited for"))
+            Err(too_late())
         }
         (None, None) => {
             may_post(tasks.first().map_or(&[], |(_, _, roles)| roles))?;

@@ -64,6 +64,8 @@ def test_a_guarded_tool_task_runs_only_once_it_is_approved(site):
     assert approved.results() == {"pay": 5}
     assert "Too much." in refused.ended("Failed")["output"]
     assert refused.calls == []
+    again = approved.post(f"events/{gate['event']}", {"approve": False}, FAY)
+    assert refusal(again) == (409, "already_decided")
 
 
 @AGENTS.plan(
