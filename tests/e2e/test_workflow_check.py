@@ -49,6 +49,8 @@ def test_a_sound_plan_passes_however_it_was_saved(problems):
         ("[]", "[zero]", 8, "no task has the id `zero`"),
         ("first.result", "frist.result", 17, "`${frist.result}` names no task"),
         ("[pause]", "[]", 17, "`${first.result}` is of a task that this one does not wait for"),
+        ("PT5M", "5 minutes", 11, "`duration` is not valid"),
+        ("PT5M", "P1M", 11, "`duration` is not valid"),
         ("depends_on: []", "depends: []", 8, "the key `depends` does not belong here"),
         ("tool: step", "tool: stpe", 7, "there is no workflow tool `stpe`"),
         ("agent: helper", "agent: hepler", 15, "no agent has the slug `hepler`"),

@@ -63,7 +63,9 @@ pub(super) fn check(
                 flaw(&["depends_on"], None, message, "remove one of their dependencies".into());
             }
         }
-        let scope = Scope { task, upstream, ids: &ids, author };
+        let has_gap =
+            upstream.iter().any(|id| graph.positions.contains_key(id) && graph.task(id).is_none());
+        let scope = Scope { task, upstream, ids: &ids, author, has_gap };
         for key in ["args", "task", "session", "for_each", "when", "repeat", "undo"] {
             visit_strings(&written[index][key], &mut vec![key], &mut |keys, text| {
                 // The value that a condition compares with is no template.
@@ -108,6 +110,8 @@ struct Scope<'a> {
     upstream: &'a HashSet<&'a str>,
     ids: &'a [&'a str],
     author: Author,
+    /// A task upstream could not be read, so what that one waits for is unknown.
+    has_gap: bool,
 }
 
 impl Scope<'_> {
@@ -130,6 +134,7 @@ impl Scope<'_> {
                 Source::Result(id) if id == self.task.id => {
                     ("is the task's own result", "only `repeat` and `undo` may use that".into())
                 }
+                Source::Result(id) if self.ids.contains(&id) && self.has_gap => return None,
                 Source::Result(id) if self.ids.contains(&id) => (
                     "is of a task that this one does not wait for",
                     format!("add {} to `depends_on`", quoted(id)),
