@@ -7,7 +7,7 @@ import pytest
 from support.client import ok
 from support.host import timer_tick
 from support.process import eventually
-from support.workflows import Agents, approval, ask, echo, usage, wait
+from support.workflows import Agents, approval, ask, echo, equals, task, usage, wait
 
 AGENTS = Agents(helper={"builtin_endpoints": None})
 AGENTS.plan(
@@ -153,3 +153,20 @@ def test_an_instance_that_an_operator_terminates_is_not_revived(site):
     ok(site.server.invoke("agenthost_sweep", timer_tick()))
 
     assert flow.ended("Terminated")["output"] == "an operator terminated it in Durable"
+
+
+ROUNDS = {"every": "PT0.001S", "until": equals("${poll.result}", 110), "max": 110}
+
+
+@only_durable
+@AGENTS.plan("vigil", task("poll", tool="count", repeat=ROUNDS), approval("go", timeout="P1D"))
+def test_a_long_workflow_does_not_grow_its_durable_history_without_end(site):
+    flow = site.begin("vigil")
+    for rounds in range(10, 111, 10):
+        eventually(lambda n=rounds: len(flow.calls) >= n, f"round {rounds}")
+
+    history = site.durable.wait_until_idle(flow.id)
+
+    assert sum(event.HasField("taskScheduled") for event in history) <= 100
+    flow.send("go")
+    assert (flow.results(), len(flow.calls)) == ({"poll": 110, "go": {}}, 110)

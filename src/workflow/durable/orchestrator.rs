@@ -19,14 +19,15 @@ use crate::workflow::record::Command;
 /// Timers on Azure Storage stop at six days.
 const LONGEST_TIMER: TimeDelta = TimeDelta::days(3);
 const LONGEST_BACKOFF_SECONDS: i64 = 300;
+/// Every call carries the whole history, so a long one is exchanged for an empty one.
+const ACTIONS_PER_HISTORY: i32 = 100;
 
 pub fn replay(request: OrchestratorRequest) -> OrchestratorResponse {
     let mut replay = Replay::default();
     request.past_events.into_iter().chain(request.new_events).for_each(|event| replay.take(event));
-    let actions = match replay.ending {
-        Some(status) => {
-            vec![Action { id: replay.next_id, deed: Some(Deed::Complete(Complete { status })) }]
-        }
+    let ending = replay.ending.map(|status| Complete { status, result: None });
+    let actions = match ending.or_else(|| replay.fresh_start()) {
+        Some(ending) => vec![Action { id: replay.next_id, deed: Some(Deed::Complete(ending)) }],
         None => replay
             .unconfirmed
             .into_iter()
@@ -59,6 +60,20 @@ struct Attempt {
 }
 
 impl Replay {
+    /// The agenda gives the next history all that is open. It would not know of an activity that
+    /// runs, of an errand's setbacks, or of a suspension.
+    fn fresh_start(&self) -> Option<Complete> {
+        let is_unbegun = |(id, attempt): (&i32, &Attempt)| {
+            self.unconfirmed.contains_key(id) && attempt.setbacks == 0
+        };
+        let is_due = self.next_id > ACTIONS_PER_HISTORY
+            && self.held.is_none()
+            && self.errands.iter().all(is_unbegun)
+            && self.timers.values().all(|(_, delayed)| delayed.is_none());
+        let input = wrap(self.workflow.as_ref().filter(|_| is_due)?).to_string();
+        Some(Complete { status: status::CONTINUED_AS_NEW, result: Some(input) })
+    }
+
     fn take(&mut self, event: HistoryEvent) {
         match (event.happening, &mut self.held) {
             (Some(Happening::OrchestratorStarted(())), _) => {
@@ -108,6 +123,8 @@ impl Replay {
             }
             Happening::TimerFired(fired) => {
                 if let Some((time, delayed)) = self.timers.remove(&fired.timer_id) {
+                    // A timer of an earlier history may have this id, and must end no wait early.
+                    let time = time.min(self.now);
                     self.schedule(delayed.unwrap_or(Attempt {
                         errand: Errand { due: Some(time), ..Errand::default() },
                         setbacks: 0,

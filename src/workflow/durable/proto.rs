@@ -4,6 +4,7 @@ use prost::Message;
 
 pub mod status {
     pub const COMPLETED: i32 = 1;
+    pub const CONTINUED_AS_NEW: i32 = 2;
     pub const FAILED: i32 = 3;
     pub const CANCELED: i32 = 4;
     pub const TERMINATED: i32 = 5;
@@ -128,6 +129,9 @@ pub struct CreateTimer {
 pub struct Complete {
     #[prost(int32, tag = "1")]
     pub status: i32,
+    /// To continue as new: the next input.
+    #[prost(message, optional, tag = "2")]
+    pub result: Option<String>,
 }
 
 /// The request of `GetInstance`, `TerminateInstance` and `PurgeInstances`.
