@@ -286,7 +286,7 @@ def test_a_deployed_app_calls_a_pydantic_tool_with_no_python_on_the_machine(app,
 
         @tool
         def double(order: Order) -> int:
-            return order.count * 2
+            return order["count"] * 2
 
         @tool
         def equipment() -> str:
@@ -309,7 +309,7 @@ def test_a_deployed_app_calls_a_pydantic_tool_with_no_python_on_the_machine(app,
         host.ask("hello")
         assert "double" in json.dumps(model.requests[0].body)
         assert list(app.scratch.glob("instance/agenthost-python-*")) == []  # Not started yet.
-        assert value(host, "double", count=21) == "42"
+        assert value(host, "double", order={"count": 21}) == "42"
         assert value(host, "equipment") == "Asia/Tokyo"
     assert len(Blobs(app, azurite).logs()) == 3
 
