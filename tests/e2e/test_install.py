@@ -16,7 +16,10 @@ def test_the_crate_holds_every_file_that_the_binary_is_built_from():
     target = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target")
     _, _, inputs = (target / "debug/agenthost.d").read_text().partition(": ")
     paths = (Path(word.replace("\\ ", " ")) for word in re.split(r"(?<!\\)\s+", inputs.strip()))
-    used = {path.resolve().relative_to(REPOSITORY).as_posix() for path in paths if path.is_file()}
+    files = (path.resolve() for path in paths if path.is_file())
+    # What build.rs writes is made anew from the crate.
+    sources = (file for file in files if not file.is_relative_to(target.resolve()))
+    used = {file.relative_to(REPOSITORY).as_posix() for file in sources}
 
-    assert {"src/tools/python/embedded/bootstrap.py", "src/workflow/guidance.md"} <= used
+    assert {"src/tools/python/embedded/bootstrap.py", "infra/main.bicep"} <= used
     assert used - set(listed.stdout.splitlines()) == set()
