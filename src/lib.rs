@@ -30,6 +30,7 @@ mod run;
 mod session;
 mod settings;
 mod store;
+mod telemetry;
 mod tools;
 mod workflow;
 

@@ -159,6 +159,7 @@ impl Cli {
         let command = Arguments::parse().command;
         let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
             let result = runtime.block_on(self.execute(command));
+            crate::telemetry::stop();
             // A tool that blocks must not keep the process from ending.
             runtime.shutdown_background();
             result

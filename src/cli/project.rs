@@ -100,6 +100,8 @@ impl Project {
         }
         let settings = &self.app.settings;
         let location = Location::from_settings(settings, &self.app.root)?;
+        let tool_names = self.app.agents.iter().flat_map(|agent| self.tools.names(agent));
+        crate::telemetry::start(&self.app, &self.identities, tool_names);
         let sessions = Sessions::new(location.open(&self.identities), settings);
         let fallback = if mode == Mode::Handler { Fallback::Refuse } else { Fallback::StandIn };
         let model = model::from_settings(settings, &self.identities, fallback);

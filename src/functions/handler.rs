@@ -19,6 +19,7 @@ use crate::http::template::RouteValues;
 use crate::http::{self, Callers, read_body};
 use crate::run::{Choice, Code, RunError, Runtime, Turn, Want, read_work};
 use crate::session::{self, Owner, RetryKey, Run, SessionId, digest};
+use crate::telemetry::Scope;
 use crate::workflow::Workflows;
 use crate::workflow::durable::orchestrate;
 
@@ -45,7 +46,8 @@ impl Handler {
             (Method::POST, name) => {
                 let function = self.function(name)?;
                 let envelope = Envelope::parse(&read_body(body, MAX_ENVELOPE_BYTES).await?);
-                Ok(Json(self.invoke(function, envelope).await?).into_response())
+                let scope = Scope::of_request(None, &parts.headers);
+                Ok(Json(scope.around(self.invoke(function, envelope)).await?).into_response())
             }
             _ => Err(Code::NotFound.because(
                 "HTTP routes answer only through the Functions host; or use `agenthost dev`",
@@ -80,6 +82,7 @@ impl Handler {
         let done = || json!({"Outputs": {}, "Logs": []});
         let returning = |value: Value| json!({"Outputs": {}, "Logs": [], "ReturnValue": value});
         let unreadable = |why| Code::InvalidInput.because(why);
+        let scope = super::trace::scope(function, envelope.as_ref().ok());
         let result = async {
             let envelope = envelope.map_err(unreadable)?;
             match &function.kind {
@@ -126,7 +129,7 @@ impl Handler {
                 }
             }
         };
-        result.await.inspect_err(|error| {
+        scope.around(result).await.inspect_err(|error| {
             tracing::error!(function = function.name, "invocation failed: {error}")
         })
     }

@@ -17,3 +17,4 @@ pub mod sync;
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod trace;

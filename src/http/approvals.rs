@@ -10,6 +10,7 @@ use super::reply::{approvals, chat_reply, time};
 use super::sessions::paging;
 use crate::run::{Code, RunError, no_such_approval};
 use crate::session::{Approval, Decision, Owner, Run, SessionName, User};
+use crate::telemetry::Scope;
 
 const MAX_REASON_CHARS: usize = 2000;
 
@@ -19,13 +20,13 @@ pub(super) async fn decide(incoming: &Incoming<'_>, id: &str) -> Result<Response
     let (runtime, agent) = (incoming.runtime.clone(), incoming.agent.clone());
     let (approver, id) = (caller.clone(), id.to_owned());
     // On a task of its own: a hang-up must not come between the decision and the run.
-    let deciding = tokio::spawn(async move {
+    let deciding = tokio::spawn(Scope::current().around(async move {
         let may_decide = |name: &SessionName, run: &Run, approval: &Approval| {
             let requester = run.request.user.as_ref();
             may_decide(&approver, &name.owner, requester, &approval.roles, no_such_approval)
         };
         runtime.decide(&agent, &id, decision, may_decide).await
-    });
+    }));
     let (name, finished) =
         deciding.await.map_err(|_| Code::Internal.because("the decision crashed"))??;
     let mut reply = if caller.is_ops || caller.owner == name.owner {

@@ -30,6 +30,7 @@ pub use incoming::read_body;
 
 use crate::app::Agent;
 use crate::run::{Code, RunError};
+use crate::telemetry::Scope;
 use crate::workflow::Workflows;
 use incoming::{Incoming, SESSION_HEADER, session_header};
 use routes::{Endpoint, Route};
@@ -45,12 +46,13 @@ pub async fn serve(
 ) -> Response {
     let session = session_header(request.headers()).ok().flatten();
     let challenge = caller::challenge(&route.auth, request.headers());
+    let scope = Scope::of_request(route.endpoint.trigger_type(), request.headers());
     let answer = async {
         let incoming =
             Incoming::read(workflows, callers, agent, route, route_values, request).await?;
         dispatch(route.endpoint, &incoming).await
     };
-    let mut response = match (answer.await, route.endpoint) {
+    let mut response = match (scope.around(answer).await, route.endpoint) {
         (Ok(response), _) => response,
         (Err(error), Endpoint::ChatStream) => feed::refusal(session.as_ref(), &error),
         (Err(error), _) => error.into_response(),

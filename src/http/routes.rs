@@ -20,6 +20,18 @@ pub enum Endpoint {
     Ops,
 }
 
+impl Endpoint {
+    /// What telemetry calls a run that begins here.
+    pub(super) fn trigger_type(self) -> Option<&'static str> {
+        match self {
+            Self::Chat => Some("builtin_chat"),
+            Self::ChatStream => Some("stream"),
+            Self::Trigger => Some("http"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     pub function: String,

@@ -12,6 +12,7 @@ use crate::app::{Agent, Schema};
 use crate::json::{fenced, one_line};
 use crate::run::{Code, RunError};
 use crate::session::{Ending, Run, RunState, SessionId};
+use crate::telemetry::{Rejection, reject};
 
 const METADATA_HEADER: &str = "x-agenthost-metadata";
 const MAX_DETAIL_BYTES: usize = 1000;
@@ -23,6 +24,7 @@ pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
     if let Some(schema) = &incoming.agent.input_schema {
         let value = json.as_deref().map_or_else(|| Ok(text.into()), serde_json::from_str);
         if let Some(details) = breach(schema, value) {
+            reject(incoming.agent, Rejection::Input);
             let error =
                 Code::InvalidInput.because("the body does not match the agent's input_schema");
             return Ok(error.respond_with("details", &details));
@@ -112,6 +114,7 @@ fn respond(agent: &Agent, session: &SessionId, run: &Run) -> Response {
         return ([(X_CONTENT_TYPE_OPTIONS, "nosniff")], answer.to_owned()).into_response();
     }
     let Some(json) = one_line(answer).or_else(|| one_line(first_fence(answer)?)) else {
+        reject(agent, Rejection::NotJson);
         return Code::InvalidAnswer
             .because("the agent's answer is not JSON")
             .respond_with("raw_response", answer);
@@ -121,9 +124,12 @@ fn respond(agent: &Agent, session: &SessionId, run: &Run) -> Response {
         .as_ref()
         .and_then(|schema| breach(schema, serde_json::from_str(&json)))
     {
-        Some(details) => Code::InvalidAnswer
-            .because("the agent's answer does not match its response_schema")
-            .respond_with("details", &details),
+        Some(details) => {
+            reject(agent, Rejection::Schema);
+            Code::InvalidAnswer
+                .because("the agent's answer does not match its response_schema")
+                .respond_with("details", &details)
+        }
         None => ([(CONTENT_TYPE, "application/json")], json).into_response(),
     }
 }

@@ -21,6 +21,17 @@ pub enum ModelError {
     Failed(String),
 }
 
+impl ModelError {
+    pub(super) fn word(&self) -> &'static str {
+        match self {
+            Self::SetUp(_) => "setup",
+            Self::RateLimited { .. } => "rate_limited",
+            Self::TooLong => "too_long",
+            Self::Failed(_) => "model",
+        }
+    }
+}
+
 /// One attempt's failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fault {

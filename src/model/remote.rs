@@ -23,6 +23,7 @@ use crate::app::{ModelName, Provider};
 use crate::azure::Identities;
 use crate::net::{read_up_to, root_cause};
 use crate::session::Reply;
+use crate::telemetry::{Span, outgoing_headers};
 
 const DEFAULT_MODEL: &str = "gpt-4o-mini";
 const RETRIES: u32 = 2;
@@ -51,12 +52,20 @@ impl Model for Remote {
 
     fn ask(self: Arc<Self>, question: Question) -> BoxFuture<'static, Result<Reply, ModelError>> {
         let prepared = self.prepare(&question);
+        let span = match (&self.endpoint, &prepared) {
+            (Ok(at), Ok((model, _))) => {
+                Span::chat(at.provider, &at.url, model, question.items.last())
+            }
+            _ => Span::default(),
+        };
         let (deadline, relay) =
             (question.deadline, Relay { listener: question.listener, has_sent: false });
         async move {
             let (model, body) = prepared?;
-            let reply = self.send(&model, body, relay, deadline).await?;
-            Ok(wire::with_distinct_ids(Reply { model, ..reply }))
+            let reply = span.around(self.send(&model, body, relay, deadline)).await;
+            let reply = reply.map(|reply| wire::with_distinct_ids(Reply { model, ..reply }));
+            span.end_chat(&reply, |error| error.word().into());
+            reply
         }
         .boxed()
     }
@@ -157,6 +166,7 @@ impl Remote {
             .client()
             .map_err(|why| Fault::lasting(ModelError::SetUp(why), ""))?;
         let request = client.post(endpoint.url.clone()).headers(endpoint.headers.clone());
+        let request = request.headers(outgoing_headers());
         let mut request = request.header(CONTENT_TYPE, "application/json").body(body);
         if let Some(scope) = endpoint.scope {
             let no_token = "there is no token for the model provider: give the app a managed identity, \

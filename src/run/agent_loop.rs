@@ -15,6 +15,7 @@ use super::next::{Budget, Next, ending, next};
 use crate::app::{Agent, TeamPattern};
 use crate::model::{ModelError, Question, ToolSchema};
 use crate::session::{CallRef, Ending, Event, Owner, Reply, Run, Session, ThreadName};
+use crate::telemetry::Span;
 use crate::tools::{Role, ToolSpec, Toolset};
 
 /// One agent at work on one thread of a run.
@@ -70,6 +71,13 @@ impl<'a> Worker<'a> {
     }
 
     pub async fn drive(&self) -> Result<Stop, RunError> {
+        let mut span = Span::agent(self.agent, self.thread.is_delegate());
+        let stop = span.around(self.take_steps()).await;
+        span.settle(&stop, |error| error.code.word());
+        stop
+    }
+
+    async fn take_steps(&self) -> Result<Stop, RunError> {
         let equipment = self.equip().await?;
         loop {
             let decide = |session: &Session, run: &Run| {

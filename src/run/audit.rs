@@ -1,7 +1,7 @@
 //! One log line for each tool call: who, where, what and how it ended. No arguments or results.
 
 use crate::session::metadata::Pairs;
-use crate::session::{Outcome, Owner, SessionName, User, digest};
+use crate::session::{Outcome, Owner, SessionName, User};
 
 pub struct Audited<'a> {
     pub session: &'a SessionName,
@@ -15,14 +15,7 @@ pub struct Audited<'a> {
 impl Audited<'_> {
     pub fn log(&self) {
         let name = self.session;
-        let (user, id) = match &name.owner {
-            Owner::User(hash) => (hash.as_str(), name.id.to_string()),
-            Owner::Trigger => ("", name.id.to_string()),
-            // For these callers the id is all that guards the session.
-            Owner::KeyHolder | Owner::Anonymous | Owner::Mcp => {
-                ("", format!("hash:{}", digest(&[name.id.as_str()])))
-            }
-        };
+        let user = if let Owner::User(hash) = &name.owner { hash.as_str() } else { "" };
         let outcome = match self.outcome {
             Outcome::Succeeded => "success",
             Outcome::Failed => "error",
@@ -32,7 +25,7 @@ impl Audited<'_> {
             agent = name.agent,
             user,
             tenant = self.user.and_then(|user| user.tenant.as_deref()).unwrap_or_default(),
-            session = id,
+            session = name.shown_id(),
             run = self.run,
             tool = &self.tool[..self.tool.floor_char_boundary(128)],
             outcome,

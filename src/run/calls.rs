@@ -15,6 +15,7 @@ use super::next::{Action, action};
 use super::tool_call::cut;
 use crate::app::Agent;
 use crate::session::{Call, CallRef, Ending, Event, Outcome, Run, Session, ToolResult};
+use crate::telemetry::Span;
 use crate::tools::{Tool, ToolSpec, failed, parse_arguments, schema_of, succeeded};
 
 pub(super) enum Callable {
@@ -172,12 +173,15 @@ impl Worker<'_> {
     ) -> BoxFuture<'f, Result<Waiting, RunError>> {
         async move {
             let task = match parse_arguments(arguments) {
-                Ok(Delegation { task }) => Some(task),
+                Ok(Delegation { task }) => task,
                 Err(refusal) => return self.claim.write_result(&at, refusal, None).await.map(|()| None),
             };
             let deadline = self.deadline.min(Instant::now() + agent.timeout);
-            let delegate = Worker { deadline, ..self.colleague(agent, at.delegate_thread(), task) };
-            let result = match timeout_at(deadline, delegate.drive()).await.unwrap_or_else(|_| Err(timed_out())) {
+            let mut span = Span::delegate(&agent.slug, &task, agent.timeout);
+            let delegate = Worker { deadline, ..self.colleague(agent, at.delegate_thread(), Some(task)) };
+            let stop = timeout_at(deadline, span.around(delegate.drive())).await.unwrap_or_else(|_| Err(timed_out()));
+            span.settle(&stop, |error| error.code.word());
+            let result = match stop {
                 Ok(Stop::AwaitsApproval(unasked)) => return Ok(Some(unasked)),
                 Ok(stop) => {
                     let answer = |_: &Session, run: &Run| run.steps(&delegate.thread).last().map(|step| step.text.clone());
@@ -197,6 +201,7 @@ impl Worker<'_> {
                     failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
                 }
             };
+            span.end_delegate(&result);
             self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes), None).await.map(|()| None)
         }
         .boxed()

@@ -20,6 +20,7 @@ use crate::app::{Agent, App};
 use crate::model::Model;
 use crate::session::{Ending, Run, RunState, Session, Sessions, ThreadName, Usage, random_id};
 use crate::store::Queue;
+use crate::telemetry::{Scope, Span};
 use crate::tools::{SharedValues, Toolbox};
 
 /// Runs at once in one process, waiting ones included. `AGENTHOST_MAX_RUNS` sets another limit.
@@ -88,7 +89,8 @@ impl Runtime {
     ) -> impl Future<Output = Result<Finished, RunError>> + use<> {
         let admitted = self.can_run(&turn.agent).and_then(|()| self.new_holder());
         let task = admitted.map(|holder| {
-            self.tasks.spawn(async move { holder.runtime.take_turn(&turn, &holder.name).await })
+            let taken = async move { holder.runtime.take_turn(&turn, &holder.name).await };
+            self.tasks.spawn(Scope::current().around(taken))
         });
         async move { task?.await.unwrap_or_else(|_| Err(Code::Internal.because("the run crashed"))) }
     }
@@ -152,6 +154,7 @@ impl Runtime {
         let thread = ThreadName::MAIN.clone();
         let workflow =
             claim.log.cached().await.run(&claim.run).and_then(|run| run.request.workflow.clone());
+        let span = self.span_of(agent, &claim).await;
         let patron = workflow.and_then(|workflow| self.app.agent(&workflow.agent));
         let guardians = [agent].into_iter().chain(patron.map(|agent| &**agent)).collect();
         let worker = Worker {
@@ -166,7 +169,7 @@ impl Runtime {
         };
         let outcome = tokio::select! {
             biased;
-            outcome = self.work(&worker) => outcome,
+            outcome = span.around(self.work(&worker)) => outcome,
             () = sleep_until(deadline) => Err(timed_out()),
             lost = claim.keep_alive() => Err(lost),
             () = self.stopping.cancelled() => {
@@ -176,11 +179,19 @@ impl Runtime {
         };
         let result = finish(&claim, agent, outcome).await;
         log_result(agent, &claim.run, &result);
+        span.end_run(&result, |error| error.code.word());
         self.announce_next(&claim.log).await;
         match result {
             Ok(run) => Ok(Finished { session, run }),
             Err(error) => Err(RunError { session: Some(session), ..error }),
         }
+    }
+
+    async fn span_of(&self, agent: &Agent, claim: &Claim) -> Span {
+        let session = claim.log.cached().await;
+        let model = self.model.resolve(agent.model.as_ref()).ok().filter(|_| agent.plan.is_none());
+        let begin = |run| Span::run(agent, model, &claim.log.name, run);
+        session.run(&claim.run).map(begin).unwrap_or_default()
     }
 
     /// The ending to write, or `None` once the run is parked.

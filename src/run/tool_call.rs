@@ -10,6 +10,7 @@ use super::agent_loop::Worker;
 use super::error::{Code, RunError, timed_out};
 use super::{Origin, Runtime};
 use crate::session::{CallRef, Event, Run, Session, StateChange, ToolResult, digest};
+use crate::telemetry::Span;
 use crate::tools::{Tool, ToolContext, interrupted};
 
 impl Worker<'_> {
@@ -40,15 +41,18 @@ impl Worker<'_> {
             let state = if turn.is_some() { session.state.clone() } else { Map::new() };
             let origin = self.origin(session, run);
             let key = digest(&[&origin.session_digest, &run.id, &at.to_string()]);
-            (self.runtime.tool_context(origin, key, state.clone()), state)
+            let id = run.call(&at).map(|call| call.asked.id.as_str());
+            let span = Span::tool(&tool.spec().name, id, &arguments);
+            (self.runtime.tool_context(origin, key, state.clone()), state, span)
         };
-        let (context, before) = claim.read(begin).await?;
+        let (context, before, span) = claim.read(begin).await?;
         let state = context.state.clone();
         let max_bytes = self.agent.limits.max_tool_output_bytes;
         let limit = self.agent.limits.tool_timeout.min(self.root.limits.tool_timeout);
 
         let task = self.runtime.tasks.spawn(async move {
-            let call = timeout_at(deadline, timeout(limit, tool.call(arguments, context)));
+            let call = span.around(tool.call(arguments, context));
+            let call = timeout_at(deadline, timeout(limit, call));
             // With no result the call stays open, and a retry of the run deals with it.
             let Some(Ok(result)) = claim.stop.run_until_cancelled(call).await else {
                 return Err(timed_out());
@@ -64,6 +68,7 @@ impl Worker<'_> {
             if let Some(why) = change.as_ref().and_then(StateChange::fault) {
                 (result, change) = (interrupted(why), None);
             }
+            span.end_tool(&result);
             claim.write_result(&at, result, change).await
         });
         task.await.unwrap_or_else(|_| Err(Code::Internal.because("a tool call crashed")))

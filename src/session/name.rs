@@ -112,3 +112,16 @@ pub struct SessionName {
     pub owner: Owner,
     pub id: SessionId,
 }
+
+impl SessionName {
+    /// The id as a log line or a span may show it.
+    pub fn shown_id(&self) -> String {
+        match self.owner {
+            Owner::User(_) | Owner::Trigger => self.id.to_string(),
+            // For these callers the id is all that guards the session.
+            Owner::KeyHolder | Owner::Anonymous | Owner::Mcp => {
+                format!("hash:{}", digest(&[self.id.as_str()]))
+            }
+        }
+    }
+}

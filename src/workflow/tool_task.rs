@@ -11,6 +11,7 @@ use super::machine::Job;
 use super::record::{Outcome, Start};
 use crate::run::{Audited, Code, RunError};
 use crate::session::{self, Event, Session, StateChange, digest};
+use crate::telemetry::Span;
 use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext};
 
 pub(super) fn no_longer_allowed(name: &str) -> TaskFailure {
@@ -84,8 +85,10 @@ impl Workflows {
                 format!("no result within {} s", limit.as_secs_f64()),
             ))
         };
-        let result =
-            timeout(limit, tool.call(args, context.clone(), task)).await.unwrap_or_else(late);
+        let mut span = Span::tool(name, None, &args);
+        let call = span.around(tool.call(args, context.clone(), task));
+        let result = timeout(limit, call).await.unwrap_or_else(late);
+        span.settle(&result, |_| "tool_error".into());
 
         if let Some(change) =
             StateChange::between(before, context.state()).filter(|_| result.is_ok())

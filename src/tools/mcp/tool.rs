@@ -141,8 +141,11 @@ impl Tool for McpTool {
         let config = &self.server.config;
         let mut call = CallToolRequestParams::new(self.own_name.clone());
         call.arguments = Some(arguments);
-        let meta = || Map::from_iter([(CONTEXT_KEY.to_owned(), json!(context))]).into();
-        call.meta = config.send_context.then(meta);
+        let trace =
+            crate::telemetry::outgoing().into_iter().map(|(key, it)| (key, Value::from(it)));
+        let context = config.send_context.then(|| (CONTEXT_KEY.to_owned(), json!(context)));
+        let meta = Map::from_iter(trace.chain(context));
+        call.meta = (!meta.is_empty()).then(|| meta.into());
         let mut result = self.converse(call).await.unwrap_or_else(|fault| self.report(&fault));
         if !result.succeeded() {
             result.text = without_secrets(result.text, config);

@@ -74,6 +74,7 @@ impl ApiTool {
             server.ok_or_else(|| not_set_up("a variable in `base_url` is not set".into()))?;
         let filled = arguments::fill(operation, &self.api.bindings, arguments, context)?;
         let mut request = request::build(&self.api, operation, server, filled)?;
+        request.headers_mut().extend(crate::telemetry::outgoing_headers());
         if let Some(TokenAuth { scope, client_id }) = &self.api.auth {
             let token =
                 self.identities.token(scope, client_id.as_deref()).await.map_err(not_set_up)?;

@@ -41,6 +41,12 @@ enum Shown<'a> {
 }
 
 impl Execution {
+    /// Its stdout and its stderr.
+    pub fn printed(&self) -> (&str, &str) {
+        let Some(Output { stdout, stderr, .. }) = &self.result else { return ("", "") };
+        (stdout.as_deref().unwrap_or_default(), stderr.as_deref().unwrap_or_default())
+    }
+
     /// A JSON object of at most `room` bytes, or an error if the execution has not ended.
     pub fn report(self, room: usize) -> Result<ToolResult, ToolResult> {
         let error = match self.status.map(|status| status.to_lowercase()).as_deref() {

@@ -20,6 +20,7 @@ use crate::app::Sandbox;
 use crate::azure::Identities;
 use crate::net::{read_up_to, root_cause};
 use crate::session::ToolResult;
+use crate::telemetry::{self, Span};
 
 pub(super) const NAME: &str = "execute_python";
 const SCOPE: &str = "https://dynamicsessions.io/.default";
@@ -70,9 +71,11 @@ impl ExecutePython {
         if code.is_empty() {
             return Err(failed("`code` is blank."));
         }
+        let needs_browser = code.contains("launch_browser");
+        telemetry::tool::sandbox_runs(code, needs_browser);
         // Each time, as the pool replaces an idle sandbox without a word. Apart from the code, so
         // that its tracebacks keep their line numbers.
-        if code.contains("launch_browser") {
+        if needs_browser {
             let defined = self.execute(include_str!("launch_browser.py"), id).await;
             let defined = defined.and_then(|execution| execution.report(self.room));
             let (Ok(result) | Err(result)) = defined;
@@ -80,7 +83,9 @@ impl ExecutePython {
                 return Err(unavailable(format!("cannot define launch_browser: {}", result.text)));
             }
         }
-        self.execute(code, id).await?.report(self.room)
+        let execution = self.execute(code, id).await?;
+        telemetry::tool::sandbox_printed(execution.printed());
+        execution.report(self.room)
     }
 
     /// Never retried: the code may have run.
@@ -89,6 +94,7 @@ impl ExecutePython {
             request(&self.pool, &self.identities, Method::POST, "executions", id)
                 .await
                 .map_err(unavailable)?;
+        let request = request.headers(telemetry::tool::sandbox_headers());
         let request = request.timeout(REPLY_TIMEOUT).json(&json!({
             "codeInputType": "Inline",
             "executionType": "Synchronous",
@@ -121,7 +127,10 @@ impl Tool for ExecutePython {
 
     async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
         let run = async { self.run(parse_arguments(arguments)?, &context.session_digest).await };
-        run.await.unwrap_or_else(error_object)
+        let mut span = Span::sandbox(&self.pool.endpoint, &context.session_digest);
+        let result = span.around(run).await.unwrap_or_else(error_object);
+        span.settle_call(&result);
+        result
     }
 }
 

@@ -27,6 +27,7 @@ use super::{
 use crate::app::WebRequest;
 use crate::net::{read_up_to, root_cause};
 use crate::session::ToolResult;
+use crate::telemetry::{self, Span};
 
 const DESCRIPTION: &str = "Makes one HTTP request to a public host, and gives the response's \
     status, headers and body. Redirects are not followed: to follow one, call again with its \
@@ -63,13 +64,17 @@ impl WebRequestTool {
             let shown = tokio::task::spawn_blocking(move || reply.show(room)).await;
             shown.map_err(|_| interrupted("the tool crashed"))
         };
-        call.await.map_or_else(error_object, succeeded)
+        let mut span = Span::web_request();
+        let result = span.around(call).await.map_or_else(error_object, succeeded);
+        span.settle_call(&result);
+        result
     }
 
     async fn fetch(&self, arguments: Arguments) -> Result<Reply, ToolResult> {
         let url = target::check(&arguments.url, &self.settings).map_err(blocked)?;
         let request = arguments.into_request(url, &self.settings).map_err(failed)?;
         let (method, url) = (request.method().clone(), request.url().clone());
+        telemetry::tool::web_request_aimed(&method, &url);
         let mut response = self.client.send(request).await.map_err(|error| match error {
             SendError::Refused(refusal) => blocked(refusal),
             SendError::NotSent(why) => failed(format!("the request was not sent: {why}.")),
@@ -81,6 +86,7 @@ impl WebRequestTool {
             read_up_to(response, self.settings.max_response_bytes).await.map_err(|error| {
                 self.lost(&method, &format!("the response (HTTP {status}) broke off"), &error)
             })?;
+        telemetry::tool::web_request_answered(status, body.len(), is_cut);
         Ok(Reply { status, url, headers, body: (method != Method::HEAD).then_some(body), is_cut })
     }
 
@@ -100,6 +106,7 @@ impl WebRequestTool {
 /// Neither the log nor the model is given the URL, which may hold a secret.
 fn blocked(refusal: Refusal) -> ToolResult {
     tracing::warn!(reason = %refusal, "web_request was blocked");
+    telemetry::tool::web_request_blocked(refusal);
     failed(format!("the request was blocked: {refusal}"))
 }
 

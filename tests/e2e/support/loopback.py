@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -44,13 +45,17 @@ def json_reply(status: int, value: Any, headers: dict[str, str] | None = None) -
 class LoopbackServer:
     """Subclasses write `answer`. It serves inside a `with` block."""
 
+    tls: ssl.SSLContext | None = None
+
     def answer(self, request: Request) -> Reply:
         raise NotImplementedError
 
     def __enter__(self) -> Self:
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.answer = self.answer
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 

@@ -67,3 +67,8 @@ class Process:
             with suppress(ProcessLookupError):
                 os.killpg(self._child.pid, signal.SIGKILL)
             self._child.wait()
+
+    def terminate(self) -> int:
+        """Asks the process to stop, and gives its exit code."""
+        self._child.terminate()
+        return self._child.wait(PATIENCE)

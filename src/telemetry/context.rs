@@ -1,0 +1,76 @@
+//! W3C trace context: in from a caller, along with a future, and out to a service.
+
+use std::collections::HashMap;
+
+use axum::http::HeaderMap;
+use futures::future::Either;
+use opentelemetry::Context;
+use opentelemetry::context::{FutureExt, WithContext};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use parking_lot::Mutex;
+
+use super::{PIPELINE, Span};
+
+/// What the standard asks everyone to pass on of a `tracestate`.
+const MAX_FIELD_BYTES: usize = 512;
+
+pub type Scoped<F> = Either<WithContext<F>, F>;
+
+/// The trace that some work belongs to. Empty while telemetry is off.
+pub struct Scope(pub(super) Option<Context>);
+
+/// One request or invocation.
+pub(super) struct Visit {
+    pub trigger: Option<&'static str>,
+    /// The span of its run stays open here, since the answer may yet be rejected.
+    pub run: Mutex<Span>,
+}
+
+impl Scope {
+    /// To take to another task.
+    pub fn current() -> Self {
+        Self(PIPELINE.get().map(|_| Context::current()))
+    }
+
+    pub fn of_request(trigger: Option<&'static str>, headers: &HeaderMap) -> Self {
+        Self::of_event(trigger, |name| Some(headers.get(name)?.to_str().ok()?.to_owned()))
+    }
+
+    /// Unless `field` gives a sound `traceparent`, the present trace goes on.
+    pub fn of_event(trigger: Option<&'static str>, field: impl Fn(&str) -> Option<String>) -> Self {
+        Self(PIPELINE.get().map(|_| {
+            let read = |name: &str| {
+                Some((name.to_owned(), field(name).filter(|it| it.len() <= MAX_FIELD_BYTES)?))
+            };
+            let fields: HashMap<_, _> =
+                ["traceparent", "tracestate"].into_iter().filter_map(read).collect();
+            let visit = Visit { trigger, run: Mutex::default() };
+            TraceContextPropagator::new().extract(&fields).with_value(visit)
+        }))
+    }
+
+    pub fn around<F: Future>(self, work: F) -> Scoped<F> {
+        match self.0 {
+            Some(context) => Either::Left(work.with_context(context)),
+            None => Either::Right(work),
+        }
+    }
+}
+
+/// The fields that let a service join the present trace. Only for one that the app's author named.
+pub fn outgoing() -> HashMap<String, String> {
+    let mut fields: HashMap<String, String> = HashMap::new();
+    if PIPELINE.get().is_some() {
+        TraceContextPropagator::new().inject(&mut fields);
+        fields.retain(|_, value| !value.is_empty());
+    }
+    fields
+}
+
+pub fn outgoing_headers() -> HeaderMap {
+    let header = |(name, value): (String, String)| {
+        Some((axum::http::HeaderName::try_from(name).ok()?, value.try_into().ok()?))
+    };
+    outgoing().into_iter().filter_map(header).collect()
+}

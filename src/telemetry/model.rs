@@ -1,0 +1,98 @@
+//! The span `chat`: one model step, with its retries.
+
+use opentelemetry::KeyValue;
+use opentelemetry::trace::SpanKind;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::Span;
+use super::run::Bill;
+use super::span::{Open, count, cut, shows_content, text};
+use crate::app::Provider;
+use crate::session::{Item, Reply, Usage};
+
+impl Span {
+    /// Of the conversation only the newest item is shown: earlier spans have the rest.
+    pub fn chat(provider: Provider, url: &Url, model: &str, newest: Option<&Item>) -> Self {
+        Self::new(|pipeline| {
+            let mut open =
+                Open::new(pipeline, format!("chat {model}"), SpanKind::Client, |open, took| {
+                    let duration = &open.pipeline.instruments.model_duration;
+                    duration.record(took.as_secs_f64(), &open.labels);
+                });
+            let provider_name = match provider {
+                Provider::OpenAi => "openai",
+                Provider::AzureOpenAi => "azure.ai.openai",
+                Provider::Foundry => "azure.ai.foundry",
+            };
+            open.label([
+                KeyValue::new("gen_ai.operation.name", "chat"),
+                KeyValue::new("gen_ai.provider.name", provider_name),
+                text("gen_ai.request.model", model),
+                text("server.address", url.host_str().unwrap_or_default()),
+            ]);
+            let input = newest.filter(|_| shows_content()).map(input_message);
+            open.set(input.map(|it| text("gen_ai.input.messages", &json!([it]).to_string())));
+            if let Some(bill) = open.context.get::<Bill>() {
+                bill.used.lock().get_or_insert_with(|| (provider, model.into(), Usage::default()));
+            }
+            open
+        })
+    }
+
+    pub fn end_chat<E>(mut self, result: &Result<Reply, E>, word: impl FnOnce(&E) -> String) {
+        self.settle(result, word);
+        let (Some(open), Ok(reply)) = (&self.0, result) else { return };
+        let Usage { input_tokens, output_tokens } = reply.usage;
+        open.set([
+            count("gen_ai.usage.input_tokens", input_tokens),
+            count("gen_ai.usage.output_tokens", output_tokens),
+        ]);
+        for (kind, tokens) in [("input", input_tokens), ("output", output_tokens)] {
+            let labels = [&open.labels[..], &[KeyValue::new("gen_ai.token.type", kind)]].concat();
+            open.pipeline.instruments.tokens.record(tokens, &labels);
+        }
+        if let Some(bill) = open.context.get::<Bill>()
+            && let Some((.., usage)) = &mut *bill.used.lock()
+        {
+            *usage += reply.usage;
+        }
+        if shows_content() {
+            open.set([text("gen_ai.output.messages", &json!([output_message(reply)]).to_string())]);
+        }
+    }
+}
+
+fn input_message(item: &Item) -> Value {
+    match item {
+        Item::Summary(said) | Item::User { text: said, .. } => {
+            json!({"role": "user", "parts": [text_part(said)]})
+        }
+        Item::Step { step, .. } => {
+            let results = step.calls.iter().map(|call| {
+                let (id, response) = (&call.asked.id, cut(call.output()));
+                json!({"type": "tool_call_response", "id": id, "response": response})
+            });
+            json!({"role": "tool", "parts": results.collect::<Value>()})
+        }
+    }
+}
+
+fn output_message(reply: &Reply) -> Value {
+    let said = (!reply.text.is_empty()).then(|| text_part(&reply.text));
+    let calls = reply.calls.iter().map(|call| {
+        let arguments = cut(&call.arguments);
+        json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
+    });
+    let reason = match reply.calls.is_empty() {
+        true if reply.limited => "length",
+        true => "stop",
+        false => "tool_call",
+    };
+    let parts: Value = said.into_iter().chain(calls).collect();
+    json!({"role": "assistant", "parts": parts, "finish_reason": reason})
+}
+
+fn text_part(said: &str) -> Value {
+    json!({"type": "text", "content": cut(said)})
+}

@@ -1,0 +1,184 @@
+//! The spans `agent.run` and `invoke_agent`.
+
+use std::time::Duration;
+
+use opentelemetry::trace::{SpanBuilder, SpanKind, TraceContextExt};
+use opentelemetry::{Context, KeyValue};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::context::Visit;
+use super::pipeline::Pipeline;
+use super::span::{CANCELLED, Open, content, count, text};
+use super::{PIPELINE, Span};
+use crate::app::{Agent, Provider};
+use crate::session::{Ending, Run, RunState, SessionName, Usage};
+
+/// What the spans within a run know of it.
+struct Within {
+    session: String,
+    is_workflow_task: bool,
+}
+
+/// What the model calls of one `invoke_agent` have used. A delegate has its own.
+pub(super) struct Bill {
+    agent: String,
+    role: &'static str,
+    pub used: Mutex<Option<(Provider, String, Usage)>>,
+}
+
+/// Why an `http_trigger` refused a request or its agent's answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rejection {
+    Input,
+    NotJson,
+    Schema,
+}
+
+impl Span {
+    pub fn run(agent: &Agent, model: Option<&str>, session: &SessionName, run: &Run) -> Self {
+        Self::new(|pipeline| {
+            let is_workflow_task = run.request.workflow.is_some();
+            let trigger = match Context::map_current(|now| now.get::<Visit>()?.trigger) {
+                _ if is_workflow_task => "workflow",
+                Some(trigger) => trigger,
+                None if run.background => "background",
+                None => "resume",
+            };
+            let (mut open, session) = (open_run(pipeline, agent, trigger), session.shown_id());
+            open.set([
+                text("af.agent.session_id", &session),
+                text("af.agent.run_id", &run.id),
+                count("af.agent.input_bytes", run.request.prompt.len()),
+            ]);
+            open.set(model.map(|model| text("af.agent.model", model)));
+            open.set(content("af.agent.input", &run.request.prompt));
+            open.context = open.context.with_value(Within { session, is_workflow_task });
+            open
+        })
+    }
+
+    /// The span ends once the request that began the run has been answered too.
+    pub fn end_run<E>(mut self, result: &Result<Run, E>, word: impl FnOnce(&E) -> String) {
+        self.settle(result, word);
+        let Some(open) = &mut self.0 else { return };
+        if let Ok(run) = result {
+            let failed = run.calls().filter(|call| call.result().is_some_and(|it| !it.succeeded()));
+            open.set([
+                text("af.agent.status", run.status()),
+                count("af.agent.response_bytes", run.response().len()),
+                count("af.agent.tool_call_count", run.calls().count()),
+                count("af.agent.tool_error_count", failed.count()),
+            ]);
+            open.set(content("af.agent.response", run.response()));
+            if run.state == RunState::Ended(Ending::Cancelled) {
+                open.failure = Some(CANCELLED.into());
+            } else if run.has_ended() {
+                open.context.span().add_event("af.agent.invoke.completed", Vec::new());
+            }
+        }
+        if let Some(visit) = Context::current().get::<Visit>() {
+            *visit.run.lock() = self;
+        }
+    }
+
+    pub fn agent(agent: &Agent, is_delegate: bool) -> Self {
+        Self::new(|pipeline| {
+            let slug = &agent.slug;
+            let name = pipeline.site.as_ref().map_or(slug.clone(), |site| format!("{site}/{slug}"));
+            let title = format!("invoke_agent {name}");
+            let mut open = Open::new(pipeline, title, SpanKind::Internal, close_agent);
+            open.set([
+                KeyValue::new("gen_ai.operation.name", "invoke_agent"),
+                KeyValue::new("gen_ai.agent.name", name),
+            ]);
+            let within = open.context.get::<Within>();
+            open.set(within.map(|run| text("gen_ai.conversation.id", &run.session)));
+            let role = match within {
+                _ if is_delegate => "delegate",
+                Some(run) if run.is_workflow_task => "workflow_subagent",
+                _ => "primary",
+            };
+            let bill = Bill { agent: slug.clone(), role, used: Mutex::default() };
+            open.context = open.context.with_value(bill);
+            open
+        })
+    }
+}
+
+/// Fails the span of the present request's run. Bad input has no run, and gets a span of its own.
+pub fn reject(agent: &Agent, why: Rejection) {
+    let Some(pipeline) = PIPELINE.get() else { return };
+    let mut span = match Context::current().get::<Visit>() {
+        _ if why == Rejection::Input => Span::new(|_| open_run(pipeline, agent, "http")),
+        Some(visit) => std::mem::take(&mut *visit.run.lock()),
+        None => return,
+    };
+    let (event, word) = match why {
+        Rejection::Input => ("af.input.validation_failed", "invalid_input"),
+        Rejection::NotJson => ("af.response.invalid_json", "invalid_answer"),
+        Rejection::Schema => ("af.response.schema_validation_failed", "invalid_answer"),
+    };
+    if let Some(open) = &mut span.0 {
+        open.context.span().add_event(event, Vec::new());
+        open.failure = Some(word.into());
+    }
+}
+
+fn open_run(pipeline: &'static Pipeline, agent: &Agent, trigger: &'static str) -> Open {
+    let span = SpanBuilder::from_name(format!("agent.run {}", agent.slug)).start(&pipeline.tracer);
+    // Without the visit, which will hold this span and so must not be held by it.
+    let open = Open::of(pipeline, Context::new().with_span(span), close_run);
+    open.set([
+        text("af.agent.name", &agent.slug),
+        text("af.agent.display_name", &agent.name),
+        KeyValue::new("af.agent.trigger_type", trigger),
+        KeyValue::new("af.agent.harness", "agenthost"),
+        KeyValue::new("af.lifecycle_stage", "agent_run"),
+    ]);
+    if matches!(trigger, "builtin_chat" | "stream" | "builtin_mcp") {
+        open.set([KeyValue::new("af.agent.execution_surface", "builtin_endpoint")]);
+    }
+    open
+}
+
+fn close_run(open: &Open, _: Duration) {
+    let (outcome, domain) = match open.failure.as_deref() {
+        None => ("success", None),
+        Some(CANCELLED) => (CANCELLED, None),
+        Some("model" | "rate_limited") => ("error", Some("model")),
+        Some("setup" | "invalid_input" | "invalid_answer") => ("error", Some("app")),
+        Some("storage" | "interrupted") => ("error", Some("platform")),
+        Some(_) => ("error", Some("runtime")),
+    };
+    open.set([KeyValue::new("af.agent.outcome", outcome)]);
+    if let Some(domain) = domain {
+        open.blame(domain);
+    }
+}
+
+fn close_agent(open: &Open, _: Duration) {
+    let Some(bill) = open.context.get::<Bill>() else { return };
+    let Some((provider, model, usage)) = bill.used.lock().take() else { return };
+    open.set([
+        text("gen_ai.request.model", &model),
+        count("gen_ai.usage.input_tokens", usage.input_tokens),
+        count("gen_ai.usage.output_tokens", usage.output_tokens),
+    ]);
+    let (provider, publisher) = match provider {
+        Provider::OpenAi => ("openai", Some("openai")),
+        Provider::AzureOpenAi => ("azure_openai", Some("openai")),
+        Provider::Foundry => ("foundry", None),
+    };
+    let line = json!({
+        "event_name": "agent_token_usage",
+        "agent_name": bill.agent,
+        "execution_role": bill.role,
+        "provider": provider,
+        "model": model,
+        "model_publisher": publisher,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+    });
+    tracing::info!("Agent token usage: {line}");
+}
