@@ -32,7 +32,7 @@ async fn tools_that_take_the_context_take_turns_and_lose_no_change() {
     world.start().answer("T | count a 2 & count b 2").await;
 
     assert_eq!(seconds_to_each_start(&world, start), [0, 2]);
-    assert_eq!(json!(world.session("s").await.state), json!({"a": true, "b": true}));
+    assert_eq!(json!(world.session("s").await.state), json!({"count": "a b "}));
 }
 
 #[tokio::test(start_paused = true)]

@@ -64,7 +64,7 @@ async fn a_call_that_only_waited_its_turn_is_in_no_doubt() {
     let run = world.start().answer("T | count a & count b").await;
 
     assert_eq!(outputs(&run), [Call::UNKNOWN_OUTCOME, "did b", REFUSED_AGAIN]);
-    assert_eq!(json!(world.session("s").await.state), json!({"b": true}));
+    assert_eq!(json!(world.session("s").await.state), json!({"count": "b "}));
 }
 
 #[tokio::test(start_paused = true)]

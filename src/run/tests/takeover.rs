@@ -75,7 +75,7 @@ async fn a_result_that_comes_while_the_new_holder_plans_is_neither_replaced_nor_
 #[tokio::test(start_paused = true)]
 async fn no_call_succeeds_without_its_change_of_state() {
     // The late result comes while the next turn's tool runs, or after it.
-    for (stall, kept, lost) in [(22, "a", 1), (40, "b", 0)] {
+    for (stall, kept, lost) in [(22, "a ", 1), (40, "b ", 0)] {
         let world = World::new("");
         world.strike("tool", "a", Fault::StallAfter(stall));
         drop(world.start().chat("A | count a"));
@@ -84,7 +84,7 @@ async fn no_call_succeeds_without_its_change_of_state() {
         pass(30).await;
 
         let session = world.session("s").await;
-        assert_eq!(json!(session.state), json!({kept: true}));
+        assert_eq!(json!(session.state), json!({"count": kept}));
         assert_eq!(
             outputs(&session.runs[lost])[0],
             "Error: the session's state changed while the tool ran, so the tool's own change was not saved. Its outcome is unknown: it may have taken effect."

@@ -24,8 +24,8 @@ pub async fn check(world: &Arc<World>, plan: &Plan, told: &Told) {
         only_the_holder_acts(&events);
         each_call_was_written_before_it_ran_and_never_ran_once_finished(world, &session, &events);
         no_finished_model_step_was_repeated(world, &events);
-        let counted = succeeded(&session.runs, "count");
-        assert_eq!(session.state.keys().cloned().collect::<BTreeSet<_>>(), counted, "lost state");
+        let counted = labels(session.state.get("count").unwrap_or(&Value::Null));
+        assert_eq!(counted, succeeded(&session.runs, "count"), "the state and the results differ");
         if name == "s" {
             takes_another_turn_and_remembers(&fresh, &session).await;
         }
@@ -186,8 +186,13 @@ fn decisions_and_cancels_hold(world: &World, runs: &[Run], told: &Told) {
 
 async fn shared_updates_count_once(instance: &Instance, runs: &[Run]) {
     let tally = instance.runtime.shared.for_call("", "").get("tally").await.unwrap();
-    let counted: Vec<_> = tally.as_str().unwrap_or_default().split_whitespace().collect();
-    let distinct: BTreeSet<_> = counted.iter().map(|&label| label.to_owned()).collect();
-    assert_eq!(distinct.len(), counted.len(), "an update counted twice: {tally}");
-    assert!(succeeded(runs, "tally").is_subset(&distinct), "an update is lost: {tally}");
+    assert!(succeeded(runs, "tally").is_subset(&labels(&tally)), "an update is lost: {tally}");
+}
+
+fn labels(list: &Value) -> BTreeSet<String> {
+    let mut labels = BTreeSet::new();
+    for label in list.as_str().unwrap_or_default().split_whitespace() {
+        assert!(labels.insert(label.to_owned()), "an update counted twice: {list}");
+    }
+    labels
 }

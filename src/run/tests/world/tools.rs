@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | `send`, `pay` | no | |
 //! | `dump` | no | Returns 300 more bytes |
-//! | `count` | no | Adds its label to the session's state |
+//! | `count` | no | Adds its label to the list `count` in the session's state |
 //! | `look` | yes | |
 //! | `tally` | yes | Adds its label to the shared list `tally` |
 
@@ -76,10 +76,11 @@ impl Tool for Recorded {
             };
             let index = world.effects.lock().len();
             world.effects.lock().push(effect);
+            let add = |list: Value| json!(format!("{}{label} ", list.as_str().unwrap_or("")));
             if spec.name == "count" {
-                context.change_state(|state| state.insert(label.into(), true.into()));
+                let list = add(context.state().remove("count").unwrap_or_default());
+                context.change_state(|state| state.insert("count".into(), list));
             } else if spec.name == "tally" {
-                let add = |list: Value| json!(format!("{}{label} ", list.as_str().unwrap_or("")));
                 context.shared.update("tally", add).await.ok()?;
             }
             take_time(&task).await;
