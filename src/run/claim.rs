@@ -144,12 +144,13 @@ impl Claim {
                 return lost;
             }
             tokio::select! {
-                () = changed => {}
+                biased;
                 () = sleep_until(next_beat) => {
                     // A beat that fails is no reason to stop: the next write decides that.
                     _ = self.write(Vec::new()).await;
                     next_beat = Instant::now() + HEARTBEAT;
                 }
+                () = changed => {}
             }
         }
     }

@@ -108,6 +108,9 @@ fn random_schedules_keep_the_promises() {
     let take_seed = || left.lock().next();
     let work = || {
         while let Some(seed) = take_seed() {
+            if seed % 5000 == 0 {
+                println!("at seed {seed}");
+            }
             // A failure stops the other threads too.
             let trace = catch_unwind(|| simulate_seed(seed)).inspect_err(|_| *left.lock() = 0..0);
             for (_, _, fault) in trace.unwrap() {

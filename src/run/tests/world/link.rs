@@ -175,6 +175,8 @@ impl Store for Link {
 #[async_trait]
 impl Queue for Link {
     async fn send(&self, text: &str, delay: Duration) -> Result<(), StoreError> {
+        // The short delays come from the wall clock, which no seed controls.
+        let delay = if (1..15).contains(&delay.as_secs()) { Duration::from_secs(1) } else { delay };
         let text = text.to_owned();
         let send = move |disk: &mut Disk, _| {
             disk.send(&text, delay);
