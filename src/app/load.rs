@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::discover::Folder;
 use super::read::agent::Draft;
 use super::read::{self, Shared};
-use super::{App, LocalSettings, Place, Problem, Provider, links, pending};
+use super::{App, LocalSettings, Place, Problem, Provider, links};
 use crate::settings::Settings;
 
 /// Of each severity, for one file. More would bury the other files' problems.
@@ -51,7 +51,6 @@ impl App {
         let mut drafts = read_agents(root, top, &shared, settings, &mut problems);
         links::check(&mut drafts, &mut problems);
         for draft in drafts.into_iter().filter(|draft| !draft.broken) {
-            pending::check_agent(&draft, &shared.config, &mut problems);
             self.agents.push(Arc::new(draft.agent));
         }
 

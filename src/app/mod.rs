@@ -8,7 +8,6 @@ mod discover;
 mod duration;
 mod links;
 mod load;
-mod pending;
 pub mod plan;
 mod problem;
 mod provider;

@@ -21,6 +21,10 @@ pub(super) fn whole(host: &DevHost, address: SocketAddr) -> String {
         format!("  model     {}", handler.runtime.model.describe()),
         format!("  sessions  {location}"),
     ];
+    lines.extend(
+        host.has_home_page()
+            .then(|| format!("  home      http://{address}/ shows the agents and their runs")),
+    );
     lines.extend(sign_in(handler).map(|text| format!("  user      {text}")));
     lines.extend(agents(host, address));
     lines.join("\n") + "\n"

@@ -32,8 +32,9 @@ impl Gate {
 }
 
 /// Any page that the developer visits can send requests to loopback, directly or by rebinding its
-/// own name. Its browser always tells on it.
-pub(super) fn refuse_other_sites(headers: &HeaderMap) -> Result<(), RunError> {
+/// own name. Its browser always tells on it. A link to one of our pages may be followed from
+/// anywhere, since opening one changes nothing.
+pub(super) fn refuse_other_sites(headers: &HeaderMap, is_page: bool) -> Result<(), RunError> {
     let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let Some(host) = header("host").and_then(loopback) else {
         return Err(
@@ -46,7 +47,11 @@ pub(super) fn refuse_other_sites(headers: &HeaderMap) -> Result<(), RunError> {
             .and_then(loopback)
             .is_some_and(|own| own.port() == host.port())
     };
-    if !header("origin").is_none_or(is_ours) || header("sec-fetch-site") == Some("cross-site") {
+    let is_visit = is_page
+        && header("sec-fetch-mode") == Some("navigate")
+        && header("sec-fetch-dest") == Some("document");
+    let is_cross_site = header("sec-fetch-site") == Some("cross-site");
+    if !header("origin").is_none_or(is_ours) || (is_cross_site && !is_visit) {
         return Err(Code::Forbidden.because("dev does not answer web pages of another origin"));
     }
     Ok(())
@@ -65,7 +70,7 @@ mod tests {
     fn admits(pairs: &[(&'static str, &'static str)]) -> bool {
         let headers =
             pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        refuse_other_sites(&headers.collect()).is_ok()
+        refuse_other_sites(&headers.collect(), false).is_ok()
     }
 
     #[test]

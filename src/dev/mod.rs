@@ -1,6 +1,7 @@
 //! The local stand-in for the Functions host. It drives the same bindings and handler as Azure does.
 
 mod gate;
+mod home;
 mod mcp;
 pub mod triggers;
 mod watch;
@@ -20,7 +21,9 @@ pub use watch::Watcher;
 use crate::app::{AuthLevel, Problem};
 use crate::functions::bindings::FunctionKind;
 use crate::functions::envelope::Envelope;
+use crate::functions::table::Found;
 use crate::http::read_body;
+use crate::http::routes::Endpoint;
 use crate::run::{Code, RunError};
 use gate::Gate;
 use triggers::Triggers;
@@ -51,14 +54,37 @@ impl DevHost {
         self.gate.key.is_some()
     }
 
+    /// A route of the app's own at `/` takes its place.
+    pub fn has_home_page(&self) -> bool {
+        matches!(self.triggers.handler.table.route("GET", "/"), Found::Nothing)
+    }
+
+    fn is_chat_page(&self, path: &str) -> bool {
+        let Found::Function(function, _) = self.triggers.handler.table.route("GET", path) else {
+            return false;
+        };
+        function.route().is_some_and(|route| route.endpoint == Endpoint::ChatPage)
+    }
+
     pub fn report(&self, problems: Vec<Problem>) {
         *self.problems.lock() = problems;
     }
 
     pub async fn serve(&self, request: Request) -> Result<Response, RunError> {
-        gate::refuse_other_sites(request.headers())?;
         let path = request.uri().path().trim_end_matches('/').to_ascii_lowercase();
-        if path == MCP_PATH {
+        let is_get = request.method() == Method::GET;
+        let is_home = is_get && request.uri().path() == "/" && self.has_home_page();
+        let is_page = is_home || (is_get && self.is_chat_page(request.uri().path()));
+        gate::refuse_other_sites(request.headers(), is_page)?;
+        if is_home {
+            Ok(home::page())
+        } else if let Some(rest) =
+            request.uri().path().strip_prefix(home::DATA_PATH).filter(|_| is_get)
+        {
+            self.gate.check_key(AuthLevel::Admin, &request)?;
+            let rest = rest.to_owned();
+            home::data(self, &rest).await
+        } else if path == MCP_PATH {
             self.gate.check_key(AuthLevel::Function, &request)?;
             Ok(self.mcp.serve(request).await)
         } else if let Some(name) = path.strip_prefix(ADMIN_PATH) {

@@ -27,7 +27,6 @@ fn status(code: Code) -> StatusCode {
         Code::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::InvalidAnswer | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        Code::NotImplemented => StatusCode::NOT_IMPLEMENTED,
         Code::Model => StatusCode::BAD_GATEWAY,
         Code::Storage | Code::Setup | Code::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         Code::Timeout => StatusCode::GATEWAY_TIMEOUT,

@@ -7,6 +7,7 @@ mod chat;
 mod error;
 mod feed;
 mod incoming;
+pub mod page;
 pub mod reply;
 pub mod routes;
 mod runs;
@@ -29,7 +30,7 @@ pub use caller::Callers;
 pub use incoming::read_body;
 
 use crate::app::Agent;
-use crate::run::{Code, RunError};
+use crate::run::RunError;
 use crate::telemetry::Scope;
 use crate::workflow::Workflows;
 use incoming::{Incoming, SESSION_HEADER, session_header};
@@ -77,6 +78,8 @@ async fn dispatch(endpoint: Endpoint, incoming: &Incoming<'_>) -> Result<Respons
         }
         Endpoint::WorkflowList => Box::pin(workflows::list(incoming)).await,
         Endpoint::WorkflowStatus => Box::pin(workflows::status_in_session(incoming)).await,
-        Endpoint::ChatPage => Err(Code::NotImplemented.because("this route is not supported yet")),
+        Endpoint::ChatPage => {
+            Ok(page::CHAT.respond(&incoming.agent.name, &incoming.agent.description))
+        }
     }
 }

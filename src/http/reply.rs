@@ -116,6 +116,6 @@ pub(super) fn approvals(run: &Run) -> impl Iterator<Item = (u64, Value)> {
     run.undecided_approvals().map(|(call, approval)| (approval.event, approval.to_json(call)))
 }
 
-pub(super) fn time(time: DateTime<Utc>) -> String {
+pub fn time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Millis, false)
 }

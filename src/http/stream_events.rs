@@ -44,7 +44,7 @@ pub(super) fn stored(
             if let Some((id, result)) = call.finished.as_ref().filter(|(id, _)| *id > after) {
                 let (call_id, name) = (&call.asked.id, &call.asked.name);
                 let (text, success) = (&result.text, result.succeeded());
-                let end = json!({"type": "tool_end", "tool_call_id": call_id, "tool_name": name, "result": text, "success": success});
+                let end = json!({"type": "tool_end", "tool_call_id": call_id, "tool_name": name, "result": text, "success": success, "duration_ms": call.duration_ms});
                 events.push((*id, reply::by(step, end)));
             }
         }

@@ -30,7 +30,6 @@ pub enum Code {
     RateLimited,
     InvalidAnswer,
     Internal,
-    NotImplemented,
     Model,
     Storage,
     Setup,

@@ -85,6 +85,9 @@ pub struct Call {
     pub approval: Option<Box<Approval>>,
     pub started: Option<EventId>,
     pub finished: Option<(EventId, ToolResult)>,
+    pub started_at: Option<DateTime<Utc>>,
+    /// `None` unless it was run and seen to end.
+    pub duration_ms: Option<i64>,
     /// Its outcome was once given as unknown, even if a late result has come since.
     pub was_in_doubt: bool,
 }

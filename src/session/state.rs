@@ -235,6 +235,8 @@ impl Session {
                     approval: None,
                     started: None,
                     finished: None,
+                    started_at: None,
+                    duration_ms: None,
                     was_in_doubt: false,
                 };
                 let calls = calls.into_iter().map(unanswered).collect();
@@ -254,10 +256,19 @@ impl Session {
                     limited,
                 });
             }
-            Event::ToolStarted { call, .. } => _ = run.call_mut(call)?.started.get_or_insert(id),
+            Event::ToolStarted { call, .. } => {
+                let call = run.call_mut(call)?;
+                call.started.get_or_insert(id);
+                call.started_at = Some(at);
+            }
             Event::ToolFinished { call, result, .. } => {
                 let call = run.call_mut(call)?;
                 call.was_in_doubt |= result.outcome == Outcome::Unknown;
+                // Instances' clocks may differ a little.
+                call.duration_ms = call
+                    .started_at
+                    .filter(|_| result.outcome != Outcome::Unknown)
+                    .map(|start| (at.timestamp_millis() - start.timestamp_millis()).max(0));
                 call.finished = Some((id, result));
             }
             Event::ApprovalRequested { call, approval, roles, .. } => {

@@ -118,7 +118,7 @@ def test_a_stream_shows_a_tool_start_and_end(wire, server):
 
     call = {"tool_call_id": start["tool_call_id"], "tool_name": "missing"}
     assert start == call | {"type": "tool_start", "arguments": '{"a":1}'}
-    assert end == call | {"type": "tool_end", "result": ANY, "success": False}
+    assert end == call | {"type": "tool_end", "result": ANY, "success": False, "duration_ms": None}
     assert done["usage"] == TWICE_THE_USAGE
 
 

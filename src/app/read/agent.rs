@@ -12,7 +12,6 @@ use crate::settings::Settings;
 /// An agent as far as its own file tells. It may still be wrong about the others.
 pub struct Draft {
     pub agent: Agent,
-    pub tree: Node,
     pub references: Vec<Reference>,
     pub broken: bool,
 }
@@ -28,7 +27,7 @@ pub fn read(
     let AgentFile { path, slug, alias, bare } = file;
     let mut source = Source::new(&path, Some(settings));
     let agent = Agent { slug, alias, place: source.at(1), ..Agent::default() };
-    let mut draft = Draft { agent, tree: Node::EMPTY, references: Vec::new(), broken: false };
+    let mut draft = Draft { agent, references: Vec::new(), broken: false };
     let text = source.text(root);
     match text.as_deref().and_then(|text| source.parsed(FrontMatter::split(text))) {
         Some(Some(parts)) => fill(&mut draft, &parts, &mut source, shared),
@@ -67,7 +66,7 @@ fn fill(draft: &mut Draft, parts: &FrontMatter<'_>, source: &mut Source<'_>, sha
         warn_of_web_request(parts, source);
     }
     warn_of_two_auths(agent, source);
-    (draft.tree, draft.references) = (tree, references.unwrap_or_default());
+    draft.references = references.unwrap_or_default();
 }
 
 fn turns_substitution_off(node: &Node) -> bool {

@@ -1,6 +1,6 @@
 //! `agents.config.yaml`: what every agent starts from.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::policy::Policy;
 use super::system_tools::{self, SystemTools};
@@ -11,8 +11,6 @@ use crate::app::{Auth, Place, Problem, ToolFilter};
 use crate::settings::Settings;
 
 pub struct Config {
-    pub file: PathBuf,
-    pub tree: Node,
     pub(super) policy: Policy,
     pub(super) tools: ToolFilter,
     pub(super) auth: Auth,
@@ -29,8 +27,6 @@ pub fn read(root: &Path, top: &Folder, settings: &Settings, problems: &mut Vec<P
     let source = Source::new(&file, Some(settings));
     let tree = found.and_then(|_| source.tree(root, yaml::parse)).unwrap_or(Node::EMPTY);
     let mut config = Config {
-        file,
-        tree: Node::EMPTY,
         policy: Policy::from_settings(settings),
         tools: ToolFilter::default(),
         auth: Auth::default(),
@@ -45,5 +41,5 @@ pub fn read(root: &Path, top: &Folder, settings: &Settings, problems: &mut Vec<P
         Some(())
     });
     problems.extend(source.into_problems());
-    Config { tree, ..config }
+    config
 }

@@ -48,22 +48,17 @@ pub fn agent_file(keys: &str) -> String {
 fn agent_with(keys: &str, config: &str, settings: Pairs<'_>) -> Agent {
     let files = [("a.agent.md", &*agent_file(keys)), ("agents.config.yaml", config)];
     let app = load_with(&files, settings);
-    assert!(!app.problems.iter().any(Problem::is_error), "{:#?}", all_lines(&app));
+    assert!(!app.problems.iter().any(Problem::is_error), "{:#?}", lines(&app));
     Agent::clone(&app.agents[0])
 }
 
-pub fn all_lines(app: &App) -> Vec<String> {
+pub fn lines(app: &App) -> Vec<String> {
     let line = |problem: &Problem| {
         let Problem { place, message, fix, .. } = problem;
         let severity = if problem.is_error() { "error" } else { "warning" };
         format!("{}:{} {severity}: {message} => {fix}", place.file.display(), place.line)
     };
     app.problems.iter().map(line).collect()
-}
-
-/// The problems, less those of features that are still to come.
-fn lines(app: &App) -> Vec<String> {
-    all_lines(app).into_iter().filter(|line| !line.contains("not supported yet")).collect()
 }
 
 fn slugs(app: &App) -> Vec<&str> {

@@ -93,6 +93,8 @@ fn steps() -> [Step; 2] {
         approval: None,
         started: Some(1),
         finished,
+        started_at: None,
+        duration_ms: None,
         was_in_doubt: false,
     };
     let step = |text: &str, calls| Step {

@@ -3,7 +3,7 @@ use tempfile::TempDir;
 
 use crate::app::App;
 use crate::app::api::{Api, Filler};
-use crate::app::tests::all_lines;
+use crate::app::tests::lines;
 
 const HEAD: &str = "openapi: 3.0.3\nservers: [{url: 'https://shop.example'}]\n";
 
@@ -14,7 +14,7 @@ fn read_file(name: &str, text: &str) -> (Option<Api>, Vec<String>) {
     let mut app = App { root: root.path().into(), ..App::default() };
     let (api, problems) = app.read_api(&file, 3);
     app.problems = problems;
-    (api, all_lines(&app))
+    (api, lines(&app))
 }
 
 /// `text` starts on line 3.

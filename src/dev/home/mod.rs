@@ -1,0 +1,119 @@
+//! The home page of `dev`, and the JSON that it shows.
+
+mod activity;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use super::DevHost;
+use super::triggers::{Listening, Triggers};
+use crate::app::{Agent, Problem, Trigger};
+use crate::functions::bindings::{FunctionKind, with_prefix};
+use crate::http::page::{Page, Sources};
+use crate::http::routes::Endpoint;
+use crate::run::{Code, RunError};
+
+pub(super) const DATA_PATH: &str = "/admin/home/";
+
+static HOME: LazyLock<Page> = LazyLock::new(|| {
+    Page::new(&Sources {
+        body: include_str!("body.html"),
+        style: include_str!("style.css"),
+        libraries: &[],
+        modules: &[include_str!("agents.js"), include_str!("runs.js"), include_str!("main.js")],
+    })
+});
+
+pub(super) fn page() -> Response {
+    HOME.respond("agenthost dev", "The agents of this app, and what they have done")
+}
+
+/// `rest` is the path after [`DATA_PATH`].
+pub(super) async fn data(host: &DevHost, rest: &str) -> Result<Response, RunError> {
+    let handler = &host.triggers.handler;
+    let segments: Vec<_> = rest.split('/').collect();
+    let data = match segments[..] {
+        ["app"] => app(host),
+        ["activity"] => activity::recent(handler).await?,
+        ["runs", agent, owner, session, run] => {
+            activity::timeline(&handler.runtime, agent, owner, session, run).await?
+        }
+        _ => return Err(Code::NotFound.because("there is no such route")),
+    };
+    Ok(Json(data).into_response())
+}
+
+fn app(host: &DevHost) -> Value {
+    let runtime = &host.triggers.handler.runtime;
+    let problems: Value = host.problems.lock().iter().map(problem).collect();
+    json!({
+        "model": runtime.model.describe(),
+        "store": host.triggers.location.to_string(),
+        "agents": runtime.app.agents.iter().map(|each| agent(&host.triggers, each)).collect::<Value>(),
+        "problems": problems,
+    })
+}
+
+fn agent(triggers: &Triggers, agent: &Agent) -> Value {
+    let runtime = &triggers.handler.runtime;
+    let address = |endpoint: Endpoint| {
+        let functions = triggers.handler.table.functions();
+        let own = functions.filter(|function| function.agent.slug == agent.slug);
+        let route = own
+            .filter_map(|function| function.route())
+            .find(|route| route.endpoint == endpoint && route.twin_of().is_none())?;
+        let path = with_prefix(&runtime.app.route_prefix, &route.route);
+        Some(format!("/{}", path.trim_start_matches('/')))
+    };
+    let trigger = agent.trigger.as_ref().map(|trigger| match trigger {
+        Trigger::Http(trigger) => json!({
+            "type": "http_trigger",
+            "path": address(Endpoint::Trigger),
+            "method": trigger.methods.first(),
+            "schema": agent.input_schema.as_ref().map(|schema| &schema.source),
+        }),
+        Trigger::Event(trigger) => {
+            let found = triggers.listening.iter().find(|(function, _)| {
+                function.kind == FunctionKind::Event && function.agent.slug == agent.slug
+            });
+            json!({
+                "type": trigger.kind.name,
+                "path": found.map(|(function, _)| format!("{}{}", super::ADMIN_PATH, function.name)),
+                "args": trigger.args,
+                "state": found.map(|(_, listening)| listening.describe()),
+                "is_listening": found.is_some_and(|(_, listening)| !matches!(listening, Listening::Idle(_) | Listening::ByHand)),
+            })
+        }
+    });
+    json!({
+        "slug": agent.slug,
+        "name": agent.name,
+        "description": agent.description,
+        "file": slashed(&agent.place.file),
+        "chat_page": address(Endpoint::ChatPage),
+        "chat": address(Endpoint::Chat),
+        "ops": address(Endpoint::Ops).map(|path| path.replace("{*rest}", "")),
+        "trigger": trigger,
+        "tools": runtime.tools.names(agent),
+        "mcp_servers": agent.mcp_servers.iter().map(|server| server.name.as_str()).collect::<Value>(),
+        "skills": agent.skills.iter().map(|skill| skill.name.as_str()).collect::<Value>(),
+    })
+}
+
+fn problem(problem: &Problem) -> Value {
+    json!({
+        "severity": if problem.is_error() { "error" } else { "warning" },
+        "file": slashed(&problem.place.file),
+        "line": problem.place.line,
+        "message": problem.message,
+        "fix": problem.fix,
+    })
+}
+
+fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}

@@ -1,0 +1,27 @@
+// Nothing wakes an agent when its workflow ends, so the page tells it in a turn of its own.
+
+import { progress } from "../shared/workflow.js";
+
+const NOTICE = "<workflow-notification>";
+
+/** It holds none of the output, which would then speak with the user's voice. @param {import("../shared/workflow.js").Workflow} workflow */
+export function noticeOf(workflow) {
+  return `${NOTICE}
+  <workflow-id>${workflow.workflow_id}</workflow-id>
+  <status>${workflow.runtime_status}</status>
+  <summary>${progress(workflow)}</summary>
+</workflow-notification>
+
+Read the result once with get_workflow_status, and sum it up for me.`;
+}
+
+/** @param {string} prompt @param {string} id */
+export function isNoticeOf(prompt, id) {
+  return prompt.startsWith(NOTICE) && prompt.includes(`<workflow-id>${id}</workflow-id>`);
+}
+
+/** What stands for a notice in the conversation; empty for any other prompt. @param {string} prompt */
+export function noticeLabel(prompt) {
+  const statuses = prompt.startsWith(NOTICE) ? [...prompt.matchAll(/<status>(\w+)</g)] : [];
+  return statuses.map(([, status]) => `Workflow ${status?.toLowerCase()}`).join(" · ");
+}

@@ -1,0 +1,326 @@
+"""The chat page and the home page of `dev`, in headless Chromium."""
+
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support import PATIENCE
+from support.app import trigger
+from support.client import error
+from support.mailer import mail
+from support.model import USAGE
+from support.process import eventually
+from support.sign_in import Issuer
+
+PAGE = {"builtin_endpoints": {"debug_chat_ui": True}}
+MARKUP = '</title></script><script>alert(1)</script>"><img src=/pixel onerror=alert(2)>&amp;'
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, "these tests need Chromium on PATH: run scripts/install-test-tools"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on an uncaught error, an alert, or anything that the policy had to block."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda it: it.accept() if it.type == "confirm" else faults.append(it))
+        page.on("console", lambda it: "Security Policy" in it.text and faults.append(it.text))
+        yield page
+    assert faults == []
+
+
+def open_chat(page, app, *args, **front):
+    app.agent(**PAGE | front)
+    server = app.dev(*args)
+    page.goto(f"{server.url}/agents/main/")
+    return server
+
+
+def say(page, text):
+    expect(button(page, "Send")).to_be_visible()
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def answers(page):
+    return page.locator(".turn > .stack > .prose")
+
+
+def test_an_answer_streams_and_a_reload_picks_it_up(app, model, page):
+    open_chat(page, app)
+    say(page, "@reason @say **Two** cities\n\n| a | b |\n|--|--:|\n| 1 | 2 |\n\n```py\nx = 1\n```")
+    expect(page.locator(".turn footer")).to_contain_text(f"{USAGE['input_tokens']} tokens in")
+    expect(answers(page).locator("strong, td, pre")).to_have_text(["Two", "1", "2", "x = 1"])
+    expect(page.locator(".aside:not([open]) summary")).to_have_text("Reasoning")
+
+    say(page, "@pause half @chunks 3")
+    expect(answers(page).last).to_have_text("w0")
+    page.reload()
+    expect(page.locator(".prompt").last).to_have_text("@pause half @chunks 3")
+    model.gate("half").release()
+
+    expect(answers(page).last).to_have_text("w0 w1 w2")
+    expect(button(page, "Send")).to_be_visible()
+    expect(page.get_by_label("Message")).to_be_empty()
+    assert len(model.requests) == 2
+
+
+def test_a_call_is_refused_then_approved_and_a_run_is_stopped(mailer, app, model, page):
+    open_chat(page, app, approval=["send_mail"])
+    say(page, mail("bob"))
+    page.get_by_label("Reason").fill("not him")
+    button(page, "Refuse").click()
+    expect(answers(page)).to_contain_text("not him")
+
+    say(page, mail("ann"))
+    expect(page.get_by_label("Approval")).to_contain_text('"to": "ann"')
+    page.reload()
+    button(page, "Approve").click()
+    expect(answers(page).last).to_have_text("results: sent to ann")
+    call = page.locator(".call").last
+    call.click()
+    expect(call.locator("pre")).to_have_text(['{ "to": "ann" }', "sent to ann"])
+    expect(call.locator(".time")).to_have_text(re.compile(r"^[\d.]+ m?s$"))
+    expect(page.get_by_label("Approval")).to_have_count(0)
+    assert mailer.sent == ["ann"]
+
+    say(page, "@pause never @chunks 3")
+    expect(answers(page).last).to_have_text("w0")
+    button(page, "Stop").click()
+    expect(page.locator(".turn footer").last).to_contain_text("Stopped")
+
+
+def test_a_tool_that_ends_after_a_stop_leaves_the_chat_usable(mailer, app, page):
+    open_chat(page, app)
+    say(page, mail("ann", slowly=True))
+    eventually(lambda: mailer.sent, "the tool to start")
+    button(page, "Stop").click()
+    expect(page.locator(".turn footer")).to_contain_text("Stopped")
+    mailer.release()
+    page.reload()
+    expect(page.locator(".turn footer")).to_contain_text("Stopped")
+    say(page, "@say next")
+    expect(answers(page)).to_have_text(["next"])
+
+
+def test_markup_stays_text_wherever_it_comes_from(mailer, app, page):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    server = open_chat(page, app, name=MARKUP, description=MARKUP)
+    expect(page.locator("#name, #about")).to_have_text([MARKUP, MARKUP])
+
+    prompt = f"{mail(MARKUP)} @then @say ![x]({server.url}/pixel) [y](javascript:alert(3)) {MARKUP}"
+    say(page, prompt)
+    expect(answers(page)).to_contain_text("<script>alert(1)</script>")
+    expect(page.locator(".prompt")).to_have_text(prompt)
+    expect(page.locator(".call pre").last).to_have_text(f"sent to {MARKUP}")
+    expect(page.locator("main [href]")).to_have_text(["Image: x"])
+    expect(page.locator("img, main script")).to_have_count(0)
+
+    page.goto(server.url)
+    page.locator(".run").click()
+    expect(page.locator(".agent h3")).to_have_text(MARKUP)
+    expect(page.locator(".run pre").first).to_have_text(prompt)
+    expect(page.locator("img, main script")).to_have_count(0)
+    assert [url for url in requested if "pixel" in url] == []
+
+
+def test_a_wrong_key_and_a_model_error_keep_what_was_typed(mailer, app, page):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    open_chat(page, app, "--key", "sesame")
+    page.get_by_label("Function key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("That key was refused.")
+    page.keyboard.press("Escape")
+    expect(page.locator("#problem")).to_contain_text("needs a valid key")
+
+    prompt = f"{mail('ann')} @then @fail 400 1 @say done"
+    say(page, prompt)
+    button(page, "Cancel").click()
+    expect(page.get_by_label("Message")).to_have_value(prompt)
+    button(page, "Try again").click()
+    page.get_by_label("Function key").fill(" sesame ")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_contain_text("400")
+    page.reload()
+    expect(page.locator(".turn footer")).to_contain_text("Failed")
+    expect(page.get_by_label("Message")).to_have_value(prompt)
+    button(page, "Send").click()
+
+    expect(answers(page)).to_have_text(["done"])
+    expect(page.locator(".prompt")).to_have_count(1)
+    assert mailer.sent == ["ann"]
+    assert [url for url in requested if "sesame" in url] == []
+
+
+def test_a_lost_connection_loses_and_repeats_nothing(app, model, page):
+    server = open_chat(page, app)
+
+    def cut_after_one_delta(route):
+        route.fulfill(body="\n\n".join(route.fetch().text().split("\n\n")[:2]) + "\n\n")
+
+    page.route("**/chatstream", cut_after_one_delta)
+    say(page, "@chunks 3")
+    expect(page.locator(".turn footer")).to_contain_text("tokens")
+    expect(answers(page)).to_have_text(["w0 w1 w2"])
+    assert len(model.requests) == 1
+
+    page.unroute("**/chatstream")
+    server.process.kill()
+    say(page, "still there?")
+    expect(page.locator("#problem")).to_contain_text("connection to the app was lost")
+    expect(page.get_by_label("Message")).to_have_value("still there?")
+
+
+@pytest.mark.parametrize("user", [[], ["--user", "ann"]])
+def test_earlier_sessions_are_listed_opened_and_erased(app, page, user):
+    app.write("host.json", {"version": "2.0"})
+    auth = "entra" if user else "function"
+    app.agent("help-desk", builtin_endpoints={"debug_chat_ui": True, "http_auth": auth})
+    page.goto(f"{app.dev(*user).url}/api/agents/help-desk")
+    for prompt in ["first", "second"]:
+        button(page, "New chat").click()
+        say(page, prompt)
+        expect(answers(page)).to_have_text([f"echo[1]: {prompt}"])
+    assert page.evaluate("localStorage.length") == (0 if user else 1)
+
+    page.reload()
+    expect(page.locator(".session span")).to_have_text(["second", "first"])
+    page.locator(".session").last.click()
+    expect(answers(page)).to_have_text(["echo[1]: first"])
+    button(page, "Erase first").click()
+    expect(page.locator(".session span")).to_have_text(["second"])
+    expect(page.locator(".turn")).to_have_count(0)
+
+
+def test_a_token_is_asked_for_and_a_delegates_steps_are_in_the_timeline(app, page):
+    app.agent("helper")
+    with Issuer() as issuer:
+        endpoints = {"debug_chat_ui": True, "http_auth": issuer.auth()}
+        server = open_chat(page, app, builtin_endpoints=endpoints, subagents=[{"agent": "helper"}])
+        page.get_by_label("Bearer token").fill(issuer.token())
+        page.keyboard.press("Enter")
+        say(page, '@call delegate_helper {"task": "look"}')
+        expect(answers(page)).to_have_text(["results: echo[1]: look"])
+
+    page.goto(server.url)
+    page.locator(".run").click()
+    expect(page.locator(".span small")).to_have_text(["model", "tool", "model", "model"])
+
+
+def test_a_team_names_its_speakers(app, page):
+    app.agent("critic"), app.agent("writer")
+    team = {"pattern": "group_chat", "members": ["critic", "writer"], "max_rounds": 2}
+    open_chat(page, app, team=team | {"answer_from": "writer"})
+    say(page, "hello")
+    expect(page.locator(".turn footer")).to_contain_text("tokens")
+    expect(page.locator(".speaker")).to_have_text(["critic", "writer"])
+    expect(answers(page)).to_have_count(1)
+
+
+def test_the_agent_is_told_once_that_its_workflow_has_ended(app, model, page):
+    open_chat(page, app, workflows={"enabled": True})
+    plan = {"tasks": [{"id": "nap", "type": "wait", "duration": "PT1H"}]}
+    say(page, f"@call start_workflow {json.dumps(plan)}")
+    expect(page.locator(".task")).to_contain_text("running")
+    button(page, "Cancel workflow").click()
+
+    expect(page.locator(".notice")).to_have_text("Workflow canceled")
+    expect(answers(page)).to_have_count(2)
+    assert "<status>Canceled</status>" in model.requests[-1].prompt
+    page.reload()
+    expect(page.locator(".workflow .badge")).to_have_text("canceled")
+    expect(page.locator(".turn")).to_have_count(2)
+
+
+def test_the_home_page_fires_a_trigger_and_shows_its_run_and_a_plans_graph(mailer, app, page):
+    app.agent("orders", trigger=trigger("queue_trigger", queue_name="orders", connection="Shop"))
+    plan = [
+        {"id": "sign", "type": "approval", "event": "signed", "timeout": "PT1H"},
+        {
+            "id": "write",
+            "type": "sub_agent",
+            "agent": "orders",
+            "task": "x",
+            "depends_on": ["sign"],
+        },
+    ]
+    app.agent("deal", trigger=trigger("http_trigger", route="deal"), plan=plan)
+    app.write("broken.agent.md", "no front matter")
+    page.goto(app.dev("--key", "sesame").url)
+    page.get_by_label("Function key").fill("sesame")
+    page.keyboard.press("Enter")
+    expect(page.locator(".problem.bad")).to_contain_text("broken.agent.md:1")
+
+    orders = page.get_by_role("article", name="orders")
+    expect(orders).to_contain_text("send_mail")
+    expect(orders).to_contain_text("idle: the setting Shop names no storage account")
+    orders.get_by_text("Fire it by hand").click()
+    orders.get_by_label("Event").fill(mail("ann"))
+    button(orders, "Fire").click()
+    page.locator(".run").click()
+    steps = [re.compile("^model"), "toolsend_mail", re.compile("^model")]
+    expect(page.locator(".span .name")).to_have_text(steps)
+    assert mailer.sent == ["ann"]
+
+    deal = page.get_by_role("article", name="deal")
+    deal.get_by_text("Fire it by hand").click()
+    button(deal, "Fire").click()
+    expect(page.locator(".task span")).to_have_text(["approval · waiting", "agent · pending"])
+    button(page, "Send event").click()
+    expect(page.locator(".task span")).to_have_text(["approval · completed", "agent · completed"])
+
+
+def test_another_site_may_link_to_the_pages_and_do_nothing_else(app):
+    app.agent(instructions="Not for strangers.", **PAGE)
+    server = app.dev("--key", "sesame")
+    visit = {
+        "sec-fetch-site": "cross-site",
+        "sec-fetch-mode": "navigate",
+        "sec-fetch-dest": "document",
+    }
+    for path in ["/", "/agents/main/", "/agents/main"]:
+        reply = server.get(path, headers=visit)
+        assert reply.headers["content-security-policy"].startswith("default-src 'none'; ")
+        assert "strangers" not in reply.text
+        error(server.get(path, headers=visit | {"sec-fetch-dest": "iframe"}), 403)
+        error(server.get(path, headers=visit | {"sec-fetch-mode": "cors"}), 403)
+        error(server.post(path, headers=visit), 403)
+    for path in ["/admin/home/app", "/admin/home/activity", "/agents/main/history"]:
+        error(server.get(path), 401)
+        error(server.get(path, headers=visit | {"x-functions-key": "sesame"}), 403)
+
+
+def test_a_route_of_the_apps_own_takes_the_place_of_the_home_page(app):
+    app.agent(trigger=trigger("http_trigger", route="/", methods=["GET"]))
+    server = app.dev()
+    assert server.get("/").text.startswith("echo[1]")
+    visit = {"sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
+    error(server.get("/", headers=visit | {"sec-fetch-site": "cross-site"}), 403)
+
+
+def test_the_handler_serves_the_chat_page_and_no_home_page(app):
+    app.agent(**PAGE)
+    host = app.handler()
+    assert "<title>main</title>" in host.get("agents/main/").text
+    error(host.get("admin/home/app"), 404)
