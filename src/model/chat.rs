@@ -63,7 +63,7 @@ struct SentCall<'a> {
 
 #[derive(Serialize)]
 struct SentFunction<'a> {
-    name: &'a str,
+    name: Cow<'a, str>,
     arguments: &'a str,
 }
 
@@ -84,10 +84,14 @@ pub(super) fn body(
                 });
             }
             Item::User { text, .. } => messages.push(Message::User { content: text.into() }),
+            Item::Cancelled => messages.push(Message::Assistant {
+                content: Some(Item::CANCELLED),
+                tool_calls: Vec::new(),
+            }),
             Item::Step { step, .. } => {
                 let sent = step.calls.iter().map(|call| {
-                    let ToolCall { id, name, arguments } = &call.asked;
-                    SentCall { id, function: SentFunction { name, arguments } }
+                    let (name, arguments) = wire::acceptable(&call.asked);
+                    SentCall { id: &call.asked.id, function: SentFunction { name, arguments } }
                 });
                 let content =
                     (!step.text.is_empty() || step.calls.is_empty()).then_some(step.text.as_str());

@@ -51,7 +51,7 @@ struct Tool<'a> {
 enum Input<'a> {
     Message { role: &'a str, content: [Part<'a>; 1] },
     Reasoning(&'a Reasoning),
-    FunctionCall { call_id: &'a str, name: &'a str, arguments: &'a str },
+    FunctionCall { call_id: &'a str, name: Cow<'a, str>, arguments: &'a str },
     FunctionCallOutput { call_id: &'a str, output: &'a str },
 }
 
@@ -68,6 +68,10 @@ pub(super) fn body(
     question: &Question,
 ) -> serde_json::Result<Vec<u8>> {
     let said = |role, text| Input::Message { role, content: [Part::InputText { text }] };
+    let answered = |text| Input::Message {
+        role: "assistant",
+        content: [Part::OutputText { text, annotations: [] }],
+    };
     let mut input = Vec::with_capacity(question.items.len() + 1);
     if !question.instructions.is_empty() {
         input.push(said("system", question.instructions.into()));
@@ -78,16 +82,16 @@ pub(super) fn body(
                 input.push(said("user", format!("{}\n\n{text}", wire::SUMMARY_HEADING).into()))
             }
             Item::User { text, .. } => input.push(said("user", text.into())),
+            Item::Cancelled => input.push(answered(Item::CANCELLED)),
             Item::Step { step, with_reasoning } => {
                 input
                     .extend(step.reasoning.iter().filter(|_| with_reasoning).map(Input::Reasoning));
                 if !step.text.is_empty() {
-                    let content = [Part::OutputText { text: &step.text, annotations: [] }];
-                    input.push(Input::Message { role: "assistant", content });
+                    input.push(answered(step.text.as_str()));
                 }
                 input.extend(step.calls.iter().map(|call| {
-                    let ToolCall { id, name, arguments } = &call.asked;
-                    Input::FunctionCall { call_id: id, name, arguments }
+                    let (name, arguments) = wire::acceptable(&call.asked);
+                    Input::FunctionCall { call_id: &call.asked.id, name, arguments }
                 }));
                 let calls = step.calls.iter();
                 input.extend(calls.map(|call| Input::FunctionCallOutput {

@@ -36,7 +36,7 @@ impl Model for StandIn {
                     reply.text = format!("{NOTICE} You said: {prompt}");
                 }
             }
-            None => {}
+            Some(Item::Cancelled) | None => {}
         }
         if let Some(listener) = &question.listener {
             reply.text.split_inclusive(' ').for_each(|word| listener(Fragment::Answer(word)));

@@ -1,14 +1,30 @@
 //! What the two wire formats share.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::error::Fault;
 use super::{Fragment, Listener};
-use crate::session::{Reply, Usage, random_id};
+use crate::session::{Reply, ToolCall, Usage, random_id};
 
 pub(super) const SUMMARY_HEADING: &str = "Summary of the earlier part of this conversation:";
+
+/// The name and arguments of an earlier call, as providers take them. They refuse a history that
+/// holds a malformed call, though their own model made it, and would do so on every later turn.
+pub(super) fn acceptable(ToolCall { name, arguments, .. }: &ToolCall) -> (Cow<'_, str>, &str) {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let name = match name.len() {
+        0 => "unnamed".into(),
+        ..=64 if name.chars().all(is_allowed) => name.into(),
+        _ => name.chars().take(64).map(|c| if is_allowed(c) { c } else { '_' }).collect(),
+    };
+    let is_object = arguments.trim_start().starts_with('{')
+        && serde_json::from_str::<IgnoredAny>(arguments).is_ok();
+    (name, if is_object { arguments } else { "{}" })
+}
 
 /// Reads a reply, whole or event by event. Servers differ, so whatever is not needed is ignored.
 pub(super) trait Reader: Send {
@@ -101,5 +117,21 @@ pub(super) fn with_distinct_ids(mut reply: Reply) -> Reply {
 impl super::Question<'_> {
     pub(super) fn tool_choice(&self) -> Option<&'static str> {
         (!self.tools.is_empty()).then_some(if self.may_call { "auto" } else { "none" })
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_malformed_call_is_made_acceptable() {
+    let long = "é".repeat(70);
+    let cases = [
+        ("get-time_2", r#" {"a": 1.10}"#, "get-time_2", r#" {"a": 1.10}"#),
+        ("a.b c", r#"{"a":"#, "a_b_c", "{}"),
+        ("", "", "unnamed", "{}"),
+        (&long, "[1]", &"_".repeat(64), "{}"),
+    ];
+    for (name, arguments, sent_name, sent_arguments) in cases {
+        let call = ToolCall { id: String::new(), name: name.into(), arguments: arguments.into() };
+        assert_eq!(acceptable(&call), (sent_name.into(), sent_arguments));
     }
 }

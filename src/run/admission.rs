@@ -63,7 +63,7 @@ impl Applicant<'_> {
         silence: Duration,
     ) -> (Option<Vec<Event>>, Result<Verdict, RunError>) {
         let mut events = Vec::new();
-        let verdict = self.consider(session, silence, &mut events);
+        let verdict = self.consider(session, session.unheard_for(silence), &mut events);
         (Some(events).filter(|events| !events.is_empty()), verdict)
     }
 
@@ -76,12 +76,15 @@ impl Applicant<'_> {
         let is_background = matches!(self.want, Want::Background(_));
         let own = self.own_run(session)?;
         match own {
-            Some(run) if run.has_failed() => self.check_takes_turns(session)?,
+            Some(run) if run.has_failed() => self.check_takes_turns(session, silence)?,
             Some(run) if run.is_at_rest() || is_background => {
                 return Ok(Verdict::Settled(Box::new(run.clone())));
             }
             Some(_) => {}
-            None => self.check_takes_turns(session).and_then(|()| self.check_request(session))?,
+            None => {
+                self.check_takes_turns(session, silence)?;
+                self.check_request(session)?;
+            }
         }
         for (place, ahead) in session.runs.iter().filter(|run| !run.has_ended()).enumerate() {
             let is_left = is_left(ahead, silence, self.is_alive);
@@ -133,13 +136,18 @@ impl Applicant<'_> {
         }
     }
 
-    fn check_takes_turns(&self, session: &Session) -> Result<(), RunError> {
+    fn check_takes_turns(&self, session: &Session, silence: Duration) -> Result<(), RunError> {
+        // A run in flight may yet fail and use up no turn. Whoever can wait for that does.
+        let cannot_wait = matches!(self.want, Want::Background(_));
+        let counts = |run: &&Run| {
+            !run.has_failed()
+                && (run.has_ended() || cannot_wait && !is_left(run, silence, self.is_alive))
+        };
+        let is_used_up = |most| session.runs.iter().filter(counts).count() >= most;
         if self.must_exist && !session.exists() {
             Err(no_such_session())
-        } else if session.is_closed
-            || self.policy.max_turns.is_some_and(|most| session.turns() >= most)
-        {
-            Err(Code::Closed.because("the session is closed; start a new one"))
+        } else if session.is_closed || self.policy.max_turns.is_some_and(is_used_up) {
+            Err(closed())
         } else if session.is_full() {
             Err(Code::Closed.because("the session's log is full; start a new session"))
         } else {
@@ -172,6 +180,10 @@ pub(super) fn is_left(run: &Run, silence: Duration, is_alive: IsAlive) -> bool {
 pub(super) fn close_left(run: &Run) -> Event {
     let left = Code::Interrupted.because("the run's host stopped before the run ended");
     Event::RunEnded { run: run.id.clone(), ending: (&left).into() }
+}
+
+pub(super) fn closed() -> RunError {
+    Code::Closed.because("the session is closed; start a new one")
 }
 
 fn busy() -> RunError {

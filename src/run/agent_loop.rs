@@ -14,7 +14,7 @@ use super::error::{Code, RunError};
 use super::next::{Budget, Next, ending, next};
 use crate::app::{Agent, TeamPattern};
 use crate::model::{ModelError, Question, ToolSchema};
-use crate::session::{CallRef, Ending, Event, Owner, Reply, Run, Session, ThreadName};
+use crate::session::{CallRef, Ending, Event, Item, Owner, Reply, Run, Session, ThreadName};
 use crate::telemetry::Span;
 use crate::tools::{Role, ToolSpec, Toolset};
 
@@ -42,7 +42,7 @@ pub(super) enum Stop {
 }
 
 /// What the model is given besides the conversation.
-struct Equipment {
+pub(super) struct Equipment {
     instructions: String,
     tools: Vec<Callable>,
 }
@@ -129,8 +129,8 @@ impl<'a> Worker<'a> {
 
     async fn equip(&self) -> Result<Equipment, RunError> {
         self.runtime.can_run(self.agent)?;
-        let look = |session: &Session, run: &Run| {
-            (run.request.user.clone(), self.shown_metadata(session, run), self.handoff_tools(run))
+        let look = |_: &Session, run: &Run| {
+            (run.request.user.clone(), self.shown_metadata(run), self.handoff_tools(run))
         };
         let (user, metadata, mut added) = self.claim.read(look).await?;
         let workflows = self.workflow_toolset().await?;
@@ -182,12 +182,9 @@ impl<'a> Worker<'a> {
     }
 
     /// As JSON, so that a caller's text cannot pass for instructions.
-    fn shown_metadata(&self, session: &Session, run: &Run) -> String {
-        let mut pairs = if self.agent.show_model.is_empty() {
-            BTreeMap::new()
-        } else {
-            session.metadata_for(run)
-        };
+    fn shown_metadata(&self, run: &Run) -> String {
+        let mut pairs =
+            if self.agent.show_model.is_empty() { BTreeMap::new() } else { run.metadata() };
         pairs.retain(|key, _| self.agent.show_model.contains(key));
         if pairs.is_empty() {
             return String::new();
@@ -200,29 +197,47 @@ impl<'a> Worker<'a> {
 
     async fn ask_model(&self, equipment: &Equipment, may_call: bool) -> Result<Reply, RunError> {
         self.compact_ahead().await?;
+        let mut probed = None;
         loop {
             let ask = |session: &Session, run: &Run| {
-                let schemas = equipment.tools.iter().map(Callable::spec).map(|spec| ToolSchema {
-                    name: &spec.name,
-                    description: &spec.description,
-                    parameters: &spec.parameters,
-                });
-                self.runtime.model.clone().ask(Question {
-                    model: self.agent.model.as_ref(),
-                    instructions: &equipment.instructions,
-                    items: session.conversation(run, &self.thread, self.prompt(run)),
-                    tools: schemas.collect(),
-                    may_call,
-                    max_output_tokens: self.agent.max_output_tokens,
-                    tuned: self.is_root(),
-                    deadline: self.deadline,
-                    listener: self.listener(run),
-                })
+                let items = session.conversation(run, &self.thread, self.prompt(run));
+                let listener = self.listener(run);
+                let question = Question { may_call, listener, ..self.question(equipment, items) };
+                self.runtime.model.clone().ask(question)
             };
             match self.claim.read(ask).await?.await {
-                Err(ModelError::TooLong) if Box::pin(self.compact(true)).await? => {}
-                reply => return Ok(reply?),
+                Err(ModelError::TooLong) => {}
+                reply => {
+                    let mut reply = reply?;
+                    reply.usage += probed.unwrap_or_default();
+                    return Ok(reply);
+                }
             }
+            if probed.is_none() {
+                probed = Some(Box::pin(self.check_prompt_fits(equipment)).await?);
+            }
+            if !Box::pin(self.compact(true)).await? {
+                return Err(ModelError::TooLong.into());
+            }
+        }
+    }
+
+    pub fn question<'q>(&'q self, equipment: &'q Equipment, items: Vec<Item<'q>>) -> Question<'q> {
+        let schemas = equipment.tools.iter().map(Callable::spec).map(|spec| ToolSchema {
+            name: &spec.name,
+            description: &spec.description,
+            parameters: &spec.parameters,
+        });
+        Question {
+            model: self.agent.model.as_ref(),
+            instructions: &equipment.instructions,
+            items,
+            tools: schemas.collect(),
+            may_call: false,
+            max_output_tokens: self.agent.max_output_tokens,
+            tuned: self.is_root(),
+            deadline: self.deadline,
+            listener: None,
         }
     }
 

@@ -111,19 +111,11 @@ impl Claim {
     pub async fn audit(&self, calls: impl IntoIterator<Item = &CallRef>) {
         let session = self.log.cached().await;
         let Some(run) = session.run(&self.run) else { return };
-        let (user, metadata) = (run.request.user.as_ref(), &session.metadata_for(run));
+        let (user, metadata) = (run.request.user.as_ref(), &run.metadata());
         for call in calls.into_iter().filter_map(|at| run.call(at)) {
-            if let Some(outcome) = call.result().map(|result| result.outcome) {
-                Audited {
-                    session: &self.log.name,
-                    user,
-                    run: &run.id,
-                    tool: &call.asked.name,
-                    outcome,
-                    metadata,
-                }
-                .log();
-            }
+            let outcome = call.result().map_or(Outcome::Unknown, |result| result.outcome);
+            let (session, tool) = (&self.log.name, &call.asked.name);
+            Audited { session, user, run: &run.id, tool, outcome, metadata }.log();
         }
     }
 

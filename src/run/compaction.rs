@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use super::agent_loop::Worker;
+use super::agent_loop::{Equipment, Worker};
 use super::error::{Code, RunError};
 use crate::model::{ModelError, Question};
 use crate::session::{Cut, Event, Item, Run, Session, Usage};
@@ -50,6 +50,25 @@ impl Worker<'_> {
                 Ok(())
             }
             other => other.map(drop),
+        }
+    }
+
+    /// A prompt that is too long by itself must not cost the conversation its detail. So one that
+    /// makes up most of it is first sent alone. Gives what that used.
+    pub async fn check_prompt_fits(&self, equipment: &Equipment) -> Result<Usage, RunError> {
+        let probe = |session: &Session, run: &Run| {
+            let mut items = session.conversation(run, &self.thread, self.prompt(run));
+            let prompt = items.pop().filter(|item| matches!(item, Item::User { .. }))?;
+            let earlier: usize = items.iter().map(|item| transcript(item).len()).sum();
+            (1..=transcript(&prompt).len()).contains(&earlier).then(|| {
+                let alone = self.question(equipment, vec![prompt]);
+                self.runtime.model.clone().ask(Question { max_output_tokens: Some(16), ..alone })
+            })
+        };
+        let Some(reply) = self.claim.read(probe).await? else { return Ok(Usage::default()) };
+        match reply.await {
+            Err(ModelError::TooLong) => Err(ModelError::TooLong.into()),
+            reply => Ok(reply.map(|reply| reply.usage).unwrap_or_default()),
         }
     }
 
@@ -143,6 +162,7 @@ fn transcript(item: &Item) -> String {
     match *item {
         Item::Summary(text) => format!("[notes so far]\n{text}\n\n"),
         Item::User { text, .. } => format!("[user]\n{text}\n\n"),
+        Item::Cancelled => format!("[assistant]\n{}\n\n", Item::CANCELLED),
         Item::Step { step, .. } => {
             let mut text = format!("[assistant]\n{}\n", step.text);
             for call in &step.calls {

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Map, Value, json};
 
 use super::Runtime;
-use super::admission::{close_left, is_left, no_such_run, no_such_session};
+use super::admission::{close_left, closed, is_left, no_such_run, no_such_session};
 use super::error::{Code, RunError};
 use crate::app::{Agent, SessionPolicy};
 use crate::session::{Ending, Event, Log, Run, RunState, Session, SessionName, ToolResult};
@@ -32,9 +32,16 @@ pub(super) fn ending_events(
         && calls.any(|call| {
             call.asked.name == END_TOOL && call.result().is_some_and(ToolResult::succeeded)
         });
-    let closes = (was_last_allowed || was_ended) && !matches!(ending, Ending::Failed { .. });
-    let closed = closes.then(|| Event::SessionClosed { run: run.id.clone() });
-    closed.into_iter().chain([Event::RunEnded { run: run.id.clone(), ending }]).collect()
+    let mut events = Vec::new();
+    if (was_last_allowed || was_ended) && !matches!(ending, Ending::Failed { .. }) {
+        events.push(Event::SessionClosed { run: run.id.clone() });
+        let queued = session.runs.iter().filter(|other| !other.has_ended() && other.id != run.id);
+        let refuse =
+            |run: &Run| Event::RunEnded { run: run.id.clone(), ending: (&closed()).into() };
+        events.extend(queued.map(refuse));
+    }
+    events.push(Event::RunEnded { run: run.id.clone(), ending });
+    events
 }
 
 /// It does nothing itself: its call in the log closes the session when the run ends.
@@ -95,6 +102,7 @@ impl Runtime {
     /// nobody watches it for ever; a background run is left to its message, which comes again.
     pub async fn refresh(&self, log: &Log) -> Result<(), RunError> {
         let close = |session: &Session, silence| {
+            let silence = session.unheard_for(silence);
             let left = session.active_run().filter(|run| {
                 !run.background && is_left(run, silence, &|holder| self.is_alive(holder))
             });

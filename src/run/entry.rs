@@ -37,6 +37,12 @@ impl Runtime {
             });
             match self.admit(turn, &log, holder).await {
                 Err(error) if error.code == Code::Closed && turn.session == Choice::Open => {
+                    // In another session, a retry would run its tools a second time.
+                    let key = turn.want.request().and_then(|request| request.key.as_ref());
+                    let session = log.cached().await;
+                    if key.is_some_and(|key| session.run_with_key(&key.id).is_some()) {
+                        return Err(error);
+                    }
                     closed = Some(log.name.id.clone())
                 }
                 entry => return Ok((log, entry?)),

@@ -95,7 +95,7 @@ impl Worker<'_> {
             session_digest: log.digest(session),
             run: run.id.clone(),
             user: run.request.user.clone(),
-            metadata: session.metadata_for(run),
+            metadata: run.metadata(),
         }
     }
 }

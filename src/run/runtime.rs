@@ -96,6 +96,7 @@ impl Runtime {
     }
 
     /// Ends the runs in flight, so that their sessions are free at once for the next process.
+    /// Their tool calls get a moment to finish, since a result spares the retry an unknown outcome.
     pub async fn stop(&self) {
         self.stopping.cancel();
         _ = timeout(Duration::from_secs(3), self.drain()).await;
@@ -172,10 +173,7 @@ impl Runtime {
             outcome = span.around(self.work(&worker)) => outcome,
             () = sleep_until(deadline) => Err(timed_out()),
             lost = claim.keep_alive() => Err(lost),
-            () = self.stopping.cancelled() => {
-                claim.stop.cancel();
-                Err(Code::Interrupted.because("the host was stopped"))
-            }
+            () = self.stopping.cancelled() => Err(Code::Interrupted.because("the host was stopped")),
         };
         let result = finish(&claim, agent, outcome).await;
         log_result(agent, &claim.run, &result);

@@ -55,6 +55,7 @@ impl Worker<'_> {
             let call = timeout_at(deadline, timeout(limit, call));
             // With no result the call stays open, and a retry of the run deals with it.
             let Some(Ok(result)) = claim.stop.run_until_cancelled(call).await else {
+                claim.audit([&at]).await;
                 return Err(timed_out());
             };
             let late = |_| {

@@ -26,6 +26,9 @@ pub trait Fold: Default {
     /// `None` if the event refers to something that the log does not hold.
     fn apply(&mut self, event: Self::Event, at: DateTime<Utc>) -> Option<()>;
 
+    /// Told of each heartbeat.
+    fn beat(&mut self, _at: DateTime<Utc>) {}
+
     /// Told after each read or write.
     fn measure(&mut self, _extent: &Extent) {}
 }
@@ -135,6 +138,9 @@ impl<F: Fold> Replica<F> {
             return Err(damaged(expected));
         }
         self.extent.lines = expected;
+        if line.events.is_empty() {
+            self.state.beat(line.at);
+        }
         for event in line.events {
             self.extent.events += 1;
             self.state.apply(event, line.at).ok_or_else(|| damaged(expected))?;

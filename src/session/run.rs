@@ -1,9 +1,12 @@
 //! One run as its events leave it: the steps taken, the ledger of tool calls, and who holds it.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::event::*;
+use super::metadata::Pairs;
 
 /// An event's position in its log, from 1.
 pub type EventId = u64;
@@ -16,6 +19,8 @@ pub struct Run {
     pub id: String,
     pub created_at: DateTime<Utc>,
     pub request: Request,
+    /// As it stood when the run was asked for: a queued run must not see a later turn's.
+    pub(super) session_metadata: Arc<Pairs>,
     pub state: RunState,
     pub main: Thread,
     /// Those of delegates, speakers and moderators.
@@ -145,6 +150,13 @@ impl Call {
 }
 
 impl Run {
+    /// What it knows of its caller's word: the session's pairs, then its message's, then its own.
+    pub fn metadata(&self) -> Pairs {
+        let own = &self.request.metadata;
+        let pairs = self.session_metadata.iter().chain(&own.message).chain(&own.run);
+        pairs.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
         std::iter::once(&self.main).chain(&self.side_threads)
     }

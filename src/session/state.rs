@@ -1,6 +1,8 @@
 //! The fold from a log's events to what is known of its session. No I/O and no clock.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
@@ -29,6 +31,8 @@ pub struct Session {
     pub created_at: DateTime<Utc>,
     /// The time of its last event.
     pub updated_at: DateTime<Utc>,
+    /// The time of the last heartbeat, or event of a run at work.
+    alive_at: DateTime<Utc>,
     pub metadata: Pairs,
     /// The business state that tools keep.
     pub state: Map<String, Value>,
@@ -58,6 +62,14 @@ pub enum Item<'a> {
         step: &'a Step,
         with_reasoning: bool,
     },
+    /// Ends a turn that was cancelled, so that the model does not take its prompt up again.
+    Cancelled,
+}
+
+impl Item<'_> {
+    /// In the assistant's voice.
+    pub const CANCELLED: &'static str =
+        "(This turn was cancelled. I will not go on with it unless I am asked again.)";
 }
 
 impl Session {
@@ -87,15 +99,10 @@ impl Session {
         self.runs.iter().filter(|run| !run.has_failed()).count()
     }
 
-    /// What `run` knows of its caller's word: the session's pairs, then its message's, then its own.
-    pub fn metadata_for(&self, run: &Run) -> Pairs {
-        let own = &run.request.metadata;
-        self.metadata
-            .iter()
-            .chain(&own.message)
-            .chain(&own.run)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
+    /// For how long the active run has shown no sign of life, if the log has been `silent` so long.
+    /// Callers' own writes, such as changes of metadata, are no such sign.
+    pub fn unheard_for(&self, silent: Duration) -> Duration {
+        silent + (self.updated_at - self.alive_at).to_std().unwrap_or_default()
     }
 
     pub fn state_etag(&self) -> String {
@@ -147,6 +154,9 @@ impl Session {
             items.extend(
                 steps.iter().skip(first_step).map(|step| Item::Step { step, with_reasoning }),
             );
+            if of.state == RunState::Ended(Ending::Cancelled) {
+                items.push(Item::Cancelled);
+            }
         }
         items
     }
@@ -162,6 +172,10 @@ impl Fold for Session {
         (self.lines, self.bytes) = (extent.lines, extent.bytes);
     }
 
+    fn beat(&mut self, at: DateTime<Utc>) {
+        self.alive_at = at;
+    }
+
     fn apply(&mut self, event: Event, at: DateTime<Utc>) -> Option<()> {
         self.last_event += 1;
         let id = self.last_event;
@@ -169,6 +183,13 @@ impl Fold for Session {
             self.created_at = at;
         }
         self.updated_at = at;
+        match event {
+            Event::MetadataChanged { .. }
+            | Event::StateChanged { .. }
+            | Event::RunStarted { holder: None, .. }
+            | Event::RunResumed { holder: None, .. } => {}
+            _ => self.alive_at = at,
+        }
         let claimed = |holder: Option<String>| {
             holder.map_or(RunState::Queued, |holder| RunState::Running { holder })
         };
@@ -180,12 +201,15 @@ impl Fold for Session {
             }
             Event::RunStarted { run, holder, request } => {
                 metadata::apply(&mut self.metadata, request.metadata.session.clone());
+                let last = self.runs.last().map(|run| &run.session_metadata);
+                let unchanged = last.filter(|pairs| ***pairs == self.metadata).cloned();
                 // Most sessions have one run, and the cache holds thousands of sessions.
                 self.runs.reserve_exact(usize::from(self.runs.is_empty()));
                 self.runs.push(Run {
                     id: run,
                     created_at: at,
                     request,
+                    session_metadata: unchanged.unwrap_or_else(|| Arc::new(self.metadata.clone())),
                     background: holder.is_none(),
                     closed_session: false,
                     state: claimed(holder),
@@ -303,4 +327,16 @@ impl Session {
         }
         Some(())
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_callers_own_writes_are_no_sign_of_a_runs_life() {
+    let second = |number| DateTime::from_timestamp(number, 0).unwrap();
+    let mut session = Session::default();
+    session.beat(second(4));
+    session.apply(Event::MetadataChanged { changes: Default::default() }, second(19));
+    assert_eq!(session.unheard_for(Duration::from_secs(5)), Duration::from_secs(20));
+    session.beat(second(30));
+    assert_eq!(session.unheard_for(Duration::from_secs(5)), Duration::from_secs(5));
 }

@@ -1,7 +1,8 @@
 //! App-wide JSON values that tools read and change atomically.
 //!
 //! An update counts once however often its call is run. The value's document names the update
-//! that made it, and whoever replaces the document first leaves a receipt for that update.
+//! that made it, and whoever replaces the document first fills in that update's receipt.
+//! Only the update itself creates its receipt, so none comes back once its session is erased.
 
 use std::collections::HashMap;
 use std::future::Future;
@@ -31,6 +32,14 @@ struct Stored {
     value: Value,
     /// Where the receipt of the update that wrote `value` belongs.
     receipt: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Receipt {
+    Blank,
+    /// With the value that the update made.
+    Done(Value),
 }
 
 impl SharedValues {
@@ -99,11 +108,15 @@ impl Shared {
             if last.receipt == receipt {
                 return Ok(last.value);
             }
-            if let Some((value, _)) = store.get::<Value>(&receipt).await? {
-                return Ok(value);
+            match store.get::<Receipt>(&receipt).await? {
+                Some((Receipt::Done(value), _)) => return Ok(value),
+                Some((Receipt::Blank, _)) => {}
+                None => _ = store.put(&receipt, None, Receipt::Blank).await?,
             }
-            if version.is_some() {
-                store.put(&last.receipt, None, &last.value).await?;
+            if version.is_some()
+                && let Some((Receipt::Blank, blank)) = store.get::<Receipt>(&last.receipt).await?
+            {
+                store.put(&last.receipt, Some(&blank), Receipt::Done(last.value.clone())).await?;
             }
             let next = Stored { value: change(last.value).await?, receipt: receipt.clone() };
             storable(&next.value, MAX_VALUE_BYTES)
@@ -140,5 +153,5 @@ async fn the_stored_samples_of_a_value_and_a_receipt_open_whole() {
         2e7d2c03a9507ae265ecf5b5356885a5.2c70e12b7a0646f92279f427c7b38e73.0";
     let stored = reopened::<Stored>("shared-value-v1.json").await;
     assert_eq!(stored, json!({"value": {"count": 2}, "receipt": receipt}));
-    assert_eq!(reopened::<Value>("receipt-v1.json").await, json!({"count": 1}));
+    assert_eq!(reopened::<Receipt>("receipt-v1.json").await, json!({"done": {"count": 1}}));
 }

@@ -190,3 +190,31 @@ def test_a_handler_without_a_storage_account_refuses_what_nothing_would_run(app)
 
     assert "AzureWebJobsStorage" in error(app.handler().chat("hi", headers=ASYNC), 503)
     assert not list(app.root.rglob("*.jsonl"))
+
+
+def test_a_queued_run_sees_the_sessions_metadata_as_of_its_own_request(app, model):
+    app.agent(background=True, show_model=["order"])
+    server = app.dev()
+    submit(server, "@hold first")
+    model.gate("first").wait_until_reached()
+    for order in ["A-1", "B-2"]:
+        body = {"prompt": "ship", "metadata": {"session": {"order": order}}}
+        server.post("agents/main/chat", json=body, headers=ASYNC | {"x-ms-session-id": "s"})
+
+    model.gate("first").release()
+
+    eventually(lambda: len(model.requests) == 3, "both runs")
+    seen = [str(request.items) for request in model.requests[1:]]
+    assert [("A-1" in text, "B-2" in text) for text in seen] == [(True, False), (False, True)]
+
+
+def test_runs_queued_behind_the_turn_that_closes_the_session_fail(app, model):
+    app.agent(background=True, sessions={"end_tool": True})
+    server = app.dev()
+    submit(server, "@hold first @call end_conversation {}")
+    late = submit(server, "too late")
+
+    model.gate("first").release()
+
+    reaches(server, late, "failed")
+    assert "too late" not in [request.prompt for request in model.requests]

@@ -66,7 +66,18 @@ def test_the_model_is_told_that_a_cancelled_call_may_have_run(mailer, server, mo
 
     assert ok(turn.result())["status"] == "cancelled"
     assert server.ask("next", session="s") == "echo[2]: next"
-    assert "outcome is unknown" in model.requests[-1].items[-2]["output"]
+    assert "outcome is unknown" in model.requests[-1].items[-3]["output"]
+    role, note = model.requests[-1].messages[-2]
+    assert (role, "was cancelled" in note) == ("assistant", True)
+
+
+def test_a_cancelled_call_has_its_audit_line(mailer, server, meanwhile):
+    meanwhile(server.chat, mail("ann", slowly=True), session="s")
+    eventually(lambda: mailer.sent, "the mail")
+
+    ok(server.post(CANCEL))
+
+    eventually(lambda: 'tool="send_mail" outcome="unknown"' in server.process.output, "the line")
 
 
 def test_a_turn_that_waits_behind_the_cancelled_one_runs(server, model, meanwhile):

@@ -113,4 +113,5 @@ def test_a_prompt_that_can_never_fit_is_refused_and_the_session_goes_on(server, 
     assert "too long" in error(server.chat("x" * 4000, session="s"), 502)
 
     assert server.ask("@say next", session="s") == "next"
+    assert user_texts(model.requests[-1]) == ["one", "@say next"]
     assert [text for role, text in server.history("s") if role == "user"] == ["one", "@say next"]

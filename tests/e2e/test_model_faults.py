@@ -102,3 +102,12 @@ def test_an_odd_stream_gives_the_whole_text(server, model):
         assert sse.types(events) == ["session", *["delta"] * 4, "done"], quirk
         assert (sse.text(events), events[-1]["usage"]) == (WHOLE, USAGE), quirk
     assert len(model.requests) == len(quirks)
+
+
+def test_a_malformed_call_is_not_sent_back_as_it_came(wire, server, model):
+    """Providers refuse such a history, so every later turn would fail."""
+    server.ask("@call multi_tool_use.parallel {}", session="s")
+    server.ask("next", session="s")
+
+    calls = [item for item in model.requests[-1].items if "multi_tool_use_parallel" in str(item)]
+    assert len(calls) == 1

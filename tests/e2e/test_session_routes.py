@@ -221,6 +221,16 @@ def test_max_turns_closes_the_session_and_a_failed_turn_does_not_count(pair):
     )
 
 
+def test_a_last_turn_whose_host_died_does_not_close_the_session(app, model, meanwhile):
+    app.agent(sessions={"max_turns": 1})
+    server = app.dev()
+    meanwhile(server.chat, "@hold never", session="s")
+    model.gate("never").wait_until_reached()
+    server.process.kill()
+
+    assert ok(app.dev().chat("again", session="s"))["session_closed"]
+
+
 def test_the_end_tool_closes_the_session_after_its_answer(app, model):
     app.agent(sessions={"end_tool": True})
     app.agent("endless")

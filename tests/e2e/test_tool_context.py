@@ -102,3 +102,21 @@ def test_two_processes_share_a_counter(app, pair, meanwhile):
     turns = [meanwhile(value, *call) for call in calls]
 
     assert sorted(int(turn.result()) for turn in turns) == list(range(1, 21))
+
+
+def test_no_receipt_of_an_erased_session_comes_back(app):
+    source = """
+        @tool
+        def count(context: ToolContext):
+            return context.shared.update("n", lambda n: (n or 0) + 1)
+    """
+    write_tools(app, source)
+    app.agent()
+    server = app.dev()
+    results(server, script("count"), session="s")
+    assert server.delete("agents/main/sessions/s").is_success
+
+    assert results(server, script("count"), session="other") == [(True, "2")]
+
+    receipts = [path for path in app.folder.glob(".agenthost/receipts/**/*") if path.is_file()]
+    assert [json.loads(path.read_text())["value"] for path in receipts] == ["blank"]

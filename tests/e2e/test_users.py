@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.client import echoed, error, ok
+from support.client import echoed, error, ok, refusal
+from support.mailer import mail
 from support.sign_in import TRUSTED_HEADER, chat_api, principal, user
 
 SESSIONS = "agents/main/sessions"
@@ -178,3 +179,13 @@ def test_a_user_sets_state_only_where_it_is_writable_or_through_a_back_end(
     assert reply.status_code == status
     expected = {"tier": "gold"} if status == 200 else {}
     assert ok(server.get(f"{SESSIONS}/s/state", headers=headers)) == expected
+
+
+def test_a_failed_turn_is_not_run_anew_in_the_next_session(mailer, app):
+    server = start(app, per_user=True, max_turns=1)
+    failing = f"{mail('ann')} @then @fail 400"
+    error(server.chat(failing, headers=keyed("k1")), 502)
+    assert ok(server.chat("two", headers=ONE))["session_closed"]
+
+    assert refusal(server.chat(failing, headers=keyed("k1"))) == (409, "closed")
+    assert mailer.sent == ["ann"]

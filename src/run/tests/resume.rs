@@ -117,6 +117,18 @@ async fn a_stopped_instance_frees_its_sessions_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stopped_instance_keeps_the_result_of_a_call_that_ends_in_time() {
+    let world = World::new("");
+    let stopping = world.start();
+    drop(stopping.chat("T | send a 2"));
+    pass(1).await;
+    stopping.runtime.stop().await;
+
+    let run = world.start().answer("T | send a 2").await;
+    assert_eq!((outputs(&run), world.begun()), (vec!["did a"], vec!["a".into()]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_run_does_not_bring_an_erased_session_back() {
     let world = World::new("");
     let turn = world.start().chat("T | send a 2");

@@ -71,7 +71,7 @@ fn it_folds_to_the_session_that_was_stored() {
         ])
     );
     assert_eq!(
-        json!([session.metadata_for(&session.runs[0]), session.state, session.is_closed]),
+        json!([session.runs[0].metadata(), session.state, session.is_closed]),
         json!([
             {"channel": "web", "locale": "de", "request_id": "q1", "source": "form"},
             {"refunded": [7], "total": 12.5, "note": null},
@@ -92,6 +92,7 @@ fn its_summaries_stand_for_what_they_did() {
         let texts = items.into_iter().map(|item| match item {
             Item::Summary(text) | Item::User { text, .. } => text.to_owned(),
             Item::Step { step, .. } => step.text.clone(),
+            Item::Cancelled => "(cancelled)".into(),
         });
         texts.collect::<Vec<_>>()
     };
@@ -99,7 +100,7 @@ fn its_summaries_stand_for_what_they_did() {
     assert_eq!(sent("r1", delegate, "Audit 7"), ["Audit 7", "Looked once.", "Sound."]);
     assert_eq!(
         sent("r2", ThreadName::MAIN, "Report"),
-        ["Order 7 was refunded.", "Never mind", "Report", "The report is"]
+        ["Order 7 was refunded.", "Never mind", "(cancelled)", "Report", "The report is"]
     );
 }
 

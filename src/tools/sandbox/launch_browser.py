@@ -5,7 +5,7 @@ if "launch_browser" not in globals():
 
     async def launch_browser(width: int = 1280, height: int = 800) -> object:
         """A new Playwright page. All pages share one headless Chromium."""
-        from playwright.async_api import async_playwright  # type: ignore[import-not-found]
+        from playwright.async_api import async_playwright
 
         global _agenthost_browser
         browser = _agenthost_browser
@@ -17,5 +17,6 @@ if "launch_browser" not in globals():
             "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) "
             f"Chrome/{browser.version} Safari/537.36"
         )
-        size = {"width": width, "height": height}
-        return await browser.new_page(viewport=size, user_agent=desktop)
+        return await browser.new_page(
+            viewport={"width": width, "height": height}, user_agent=desktop
+        )

@@ -71,6 +71,7 @@ fn render(item: &Item) -> String {
     match item {
         Item::Summary(text) => (*text).to_owned(),
         Item::User { text, .. } => (*text).to_owned(),
+        Item::Cancelled => "(cancelled)".into(),
         Item::Step { step, .. } if step.calls.is_empty() => step.text.clone(),
         Item::Step { step, .. } => {
             let outputs: Vec<_> = step.calls.iter().map(Call::output).collect();
@@ -98,7 +99,7 @@ fn follow<'q>(question: &Question<'q>) -> (&'q str, Reply) {
                 (script, number, last_calls) = (text, first_step, &[])
             }
             Item::Step { step, .. } => (number, last_calls) = (number + 1, &step.calls),
-            Item::Summary(_) => {}
+            Item::Summary(_) | Item::Cancelled => {}
         }
     }
     let mut parts = script.split(" | ");
