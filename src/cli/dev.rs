@@ -133,10 +133,12 @@ impl Dev {
                 .collect()
         };
         let is_sound = broken_files(&project.problems).is_subset(&broken_files(problems));
-        match is_sound
-            .then(|| self.serve(&project, false))
-            .unwrap_or_else(|| Err(anyhow!("the edit has errors")))
-        {
+        let next = if is_sound {
+            self.serve(&project, false)
+        } else {
+            Err(anyhow!("the edit has errors"))
+        };
+        match next {
             Ok(next) => {
                 println!("{}", banner::changes(&serving.host, &next.host, self.address));
                 *problems = project.problems;

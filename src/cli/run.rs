@@ -177,9 +177,8 @@ impl Client {
         let reply: Value = serde_json::from_str(&text).unwrap_or_default();
         match reply["approvals"].as_array().filter(|_| status == 202) {
             Some(approvals) => self.follow(approvals.clone(), "0".into()).await,
-            None => Ok(if self.agent.plan.is_none() {
-                writeln!(std::io::stdout(), "{text}")?
-            }),
+            None if self.agent.plan.is_some() => Ok(()),
+            None => Ok(writeln!(std::io::stdout(), "{text}")?),
         }
     }
 
@@ -263,9 +262,10 @@ impl Client {
                     latest["runtime_status"],
                     latest["output"]
                 );
-                return Ok(if self.agent.plan.is_some() {
-                    writeln!(std::io::stdout(), "{:#}", latest["output"])?
-                });
+                if self.agent.plan.is_some() {
+                    writeln!(std::io::stdout(), "{:#}", latest["output"])?;
+                }
+                return Ok(());
             };
             let (id, wait) =
                 (running["workflow_id"].as_str().unwrap_or_default(), &running["waiting_for"][0]);

@@ -29,6 +29,7 @@ pub enum Event {
         until: DateTime<Utc>,
     },
     /// For the task or the gated call that is named `to`.
+    #[expect(clippy::enum_variant_names, reason = "the name is stored")]
     EventReceived {
         to: String,
         body: Value,

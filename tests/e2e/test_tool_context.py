@@ -118,5 +118,5 @@ def test_no_receipt_of_an_erased_session_comes_back(app):
 
     assert results(server, script("count"), session="other") == [(True, "2")]
 
-    receipts = [path for path in app.folder.glob(".agenthost/receipts/**/*") if path.is_file()]
+    receipts = [path for path in app.root.glob(".agenthost/receipts/**/*") if path.is_file()]
     assert [json.loads(path.read_text())["value"] for path in receipts] == ["blank"]
