@@ -10,7 +10,7 @@ resource workspace 'Microsoft.OperationalInsights/workspaces@2022-10-01' = {
   }
 }
 
-// Local authentication stays on: the handler's exporter cannot sign in with Entra.
+// Local authentication stays on: the exporter's sign-in with Entra has met only a mock.
 resource insights 'Microsoft.Insights/components@2020-02-02' = {
   name: 'appi-${suffix}'
   location: location

@@ -68,6 +68,7 @@ fn input_message(item: &Item) -> Value {
         Item::Summary(said) | Item::User { text: said, .. } => {
             json!({"role": "user", "parts": [text_part(said)]})
         }
+        Item::Cancelled => json!({"role": "assistant", "parts": [text_part(Item::CANCELLED)]}),
         Item::Step { step, .. } => {
             let results = step.calls.iter().map(|call| {
                 let (id, response) = (&call.asked.id, cut(call.output()));
