@@ -1,5 +1,7 @@
 //! JSON as prompts show it, and the limits of what is stored.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -50,6 +52,31 @@ pub fn one_line(text: &str) -> Option<String> {
     Some(line)
 }
 
+/// The first key that one object of the valid JSON `text` has twice. Readers differ on which counts.
+pub fn repeated_key(text: &str) -> Option<String> {
+    let mut open: Vec<HashSet<String>> = Vec::new();
+    let mut rest = text;
+    loop {
+        rest = &rest[rest.find(['{', '}', '"'])?..];
+        let mut width = 1;
+        if rest.starts_with('{') {
+            open.push(HashSet::new());
+        } else if rest.starts_with('}') {
+            open.pop();
+        } else {
+            let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+            let string = strings.next()?.ok()?;
+            width = strings.byte_offset();
+            if rest[width..].trim_start().starts_with(':')
+                && let Some(key) = open.last_mut()?.replace(string)
+            {
+                return Some(key);
+            }
+        }
+        rest = &rest[width..];
+    }
+}
+
 /// Wraps `text` in a `json` code fence that nothing inside it can close.
 pub fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -98,6 +125,9 @@ mod tests {
             let value = any_value(&mut rng, 3);
             let line = one_line(&format!("{value:#}")).unwrap();
             assert!(!line.contains('\n'));
+            assert_eq!(repeated_key(&line), None);
+            let twice = format!(r#"[{{"k": {line}, "\u006b" : 1}}]"#);
+            assert_eq!(repeated_key(&twice).as_deref(), Some("k"));
             assert_eq!(serde_json::from_str::<Value>(&line).unwrap(), value);
         }
     }

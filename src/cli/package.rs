@@ -69,8 +69,8 @@ async fn pack(source: Source, Options { out, binary }: Options) -> Result<()> {
     if has_python {
         match record(&local, &deployed, &package.trial_folder()).await? {
             Ok(text) => package.add(RECORD_FILE, text),
-            Err(what) => println!(
-                "note: the Python tools depend on {what}, so their schemas are not recorded, and a first answer waits for Python"
+            Err(why) => println!(
+                "note: {why}, so the schemas are not recorded, and a first answer waits for Python"
             ),
         }
     }
@@ -104,21 +104,21 @@ fn for_trial(settings: &Settings, app: &App) -> Settings {
     trial
 }
 
-/// The record of the tools' schemas, or what they hold that must not be deployed.
+/// The record of the tools' schemas, or why there is none.
 async fn record(
     local: &Project,
     deployed: &Project,
     trial: &Path,
 ) -> Result<Result<String, String>> {
-    if let Recorded::Withheld(what) = local.tools.python.record().await? {
-        return Ok(Err(what));
+    if let Recorded::Withheld(why) = local.tools.python.record().await? {
+        return Ok(Err(why));
     }
     // A local value may be too short or too changed to be found in a schema. It still shows as a
     // difference, if the tools are imported again without it.
     let is_same = local.app.settings.iter().eq(deployed.app.settings.iter())
         || matches!(deployed.tools.python.record().await, Ok(Recorded::Unchanged));
     if !is_same {
-        return Ok(Err("local.settings.json".into()));
+        return Ok(Err("the Python tools depend on local.settings.json".into()));
     }
     Ok(Ok(fs::read_to_string(trial.join(RECORD_FILE))?))
 }

@@ -58,7 +58,7 @@ struct Client {
     input: Input,
 }
 
-pub(super) async fn run(project: Project, options: Options) -> Result<ExitCode> {
+pub(super) async fn run(mut project: Project, options: Options) -> Result<ExitCode> {
     let mut client = Client::new(&project, &options, options.sign_in.user())?;
     project.tools.python.develop();
     if !model::is_set(&project.app.settings) {
@@ -66,6 +66,11 @@ pub(super) async fn run(project: Project, options: Options) -> Result<ExitCode> 
     }
     let runtime = client.handler.runtime.clone();
     let work = async {
+        let known = project.problems.len();
+        project.check_tools().await;
+        for problem in project.problems[known..].iter().filter(|problem| problem.is_error()) {
+            eprintln!("{}\n", problem.render(&project.app.root));
+        }
         let result = match (&options.prompt, &options.event) {
             (Some(prompt), _) => client.turn(prompt).await,
             (None, Some(file)) => client.event(file).await,

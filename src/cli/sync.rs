@@ -20,8 +20,8 @@ pub(super) async fn run(mut project: Project) -> anyhow::Result<ExitCode> {
         Recorded::Written => report.written.push(RECORD_FILE.into()),
         Recorded::Removed => report.removed.push(RECORD_FILE.into()),
         Recorded::Unchanged => {}
-        Recorded::Withheld(what) => report.notes.push(format!(
-            "a Python tool's schema holds {what}, so the schemas are not recorded, and a first answer waits for Python"
+        Recorded::Withheld(why) => report.notes.push(format!(
+            "{why}, so the schemas are not recorded, and a first answer waits for Python"
         )),
     }
     for (verb, paths) in [("wrote", &report.written), ("removed", &report.removed)] {

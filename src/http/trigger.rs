@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::incoming::{Incoming, header};
 use super::reply::chat_reply;
 use crate::app::{Agent, Schema};
-use crate::json::{fenced, one_line};
+use crate::json::{fenced, one_line, repeated_key};
 use crate::run::{Code, RunError};
 use crate::session::{Ending, Run, RunState, SessionId};
 use crate::telemetry::{Rejection, reject};
@@ -22,8 +22,8 @@ pub(super) async fn run(incoming: &Incoming<'_>) -> Result<Response, RunError> {
     let text = if text.trim().is_empty() { "{}" } else { &text };
     let json = one_line(text);
     if let Some(schema) = &incoming.agent.input_schema {
-        let value = json.as_deref().map_or_else(|| Ok(text.into()), serde_json::from_str);
-        if let Some(details) = breach(schema, value) {
+        let sent = json.clone().unwrap_or_else(|| Value::from(text).to_string());
+        if let Some(details) = breach(schema, &sent) {
             reject(incoming.agent, Rejection::Input);
             let error =
                 Code::InvalidInput.because("the body does not match the agent's input_schema");
@@ -119,11 +119,7 @@ fn respond(agent: &Agent, session: &SessionId, run: &Run) -> Response {
             .because("the agent's answer is not JSON")
             .respond_with("raw_response", answer);
     };
-    match agent
-        .response_schema
-        .as_ref()
-        .and_then(|schema| breach(schema, serde_json::from_str(&json)))
-    {
+    match agent.response_schema.as_ref().and_then(|schema| breach(schema, &json)) {
         Some(details) => {
             reject(agent, Rejection::Schema);
             Code::InvalidAnswer
@@ -149,11 +145,13 @@ fn first_fence(text: &str) -> Option<&str> {
     })
 }
 
-/// The first way in which `value` fails `schema`.
-fn breach(schema: &Schema, value: serde_json::Result<Value>) -> Option<String> {
-    let mut details = match value {
-        Err(error) => error.to_string(),
-        Ok(value) => {
+/// The first way in which `json` fails `schema`. The text is what is passed on, and of a repeated
+/// key only the last value would be checked.
+fn breach(schema: &Schema, json: &str) -> Option<String> {
+    let mut details = match (serde_json::from_str::<Value>(json), repeated_key(json)) {
+        (Err(error), _) => error.to_string(),
+        (_, Some(key)) => format!("the key {} is repeated in one object", Value::from(key)),
+        (Ok(value), None) => {
             let error = schema.validator.validate(&value).err()?;
             match error.instance_path().as_str() {
                 "" => error.to_string(),

@@ -43,7 +43,9 @@ impl Worker<'_> {
             let key = digest(&[&origin.session_digest, &run.id, &at.to_string()]);
             let id = run.call(&at).map(|call| call.asked.id.as_str());
             let span = Span::tool(&tool.spec().name, id, &arguments);
-            (self.runtime.tool_context(origin, key, state.clone()), state, span)
+            let mut context = self.runtime.tool_context(origin, key, state.clone());
+            context.written_arguments = run.call(&at).map(|call| call.asked.arguments.clone());
+            (context, state, span)
         };
         let (context, before, span) = claim.read(begin).await?;
         let state = context.state.clone();
@@ -96,6 +98,7 @@ impl Runtime {
             state: Arc::new(Mutex::new(state)),
             idempotency_key,
             session_digest,
+            written_arguments: None,
         }
     }
 }

@@ -30,6 +30,9 @@ pub struct ToolContext {
     /// Stands for this session among those of all apps, agents and owners, erased ones included.
     #[serde(skip)]
     pub(crate) session_digest: String,
+    /// The arguments as the model wrote them. A `Value` rounds a number that needs over 64 bits.
+    #[serde(skip)]
+    pub(crate) written_arguments: Option<String>,
 }
 
 impl ToolContext {

@@ -88,6 +88,10 @@ impl Toolbox {
         unattended: bool,
         added: &[Arc<dyn Tool>],
     ) -> Result<Toolset, String> {
+        let needs_python = agent.tools.is_some() || agent.uses_workflows();
+        if unattended && needs_python && !self.python.load_all().await {
+            return Err("some of the app's Python tools cannot run; its log says why".into());
+        }
         self.prepare(agent, unattended).await?;
         let mut tools = self.local(agent, role);
         tools.extend(added.iter().cloned());

@@ -1,5 +1,7 @@
 """Agents with a route of their own."""
 
+import json
+
 import pytest
 
 from support.app import trigger
@@ -89,6 +91,21 @@ def test_bad_requests_get_their_4xx_and_store_nothing(store, serve, model):
 
     assert (store.logs(), model.requests) == ({}, [])
     assert server.post("weather", json={"city": "Oslo"}).status_code == 200
+
+
+def test_a_repeated_key_cannot_get_past_a_schema(serve, model):
+    schema = {"properties": {"a": {"maximum": 10}}}
+    server = serve(input_schema=schema, response_schema=schema)
+
+    for body in ('{"a":99,"a":1}', '{"b":[{"a":99,"c":{},"\\u0061":1}]}'):
+        response = server.post("weather", content=body)
+        error(response, 400)
+        assert response.json()["details"] == 'the key "a" is repeated in one object'
+    assert model.requests == []
+
+    error(server.post("weather", **saying('{"a":99,"a":1}')), 500)
+    sound = {"b": [{"a": "a"}, {"a": 2}], "a": 1}
+    assert ok(server.post("weather", **saying(json.dumps(sound)))) == sound
 
 
 def test_yes_and_no_in_a_schema_are_strings(app):

@@ -237,10 +237,11 @@ def synced(app):
     source = """
         from _text import TEXT
         from common.words import WORD
-        @tool(description=" ".join([TEXT, WORD, Path("data/note.txt").read_text(), os.getenv("X", "")]),
-              approval_mode=os.getenv("MODE"))
-        def kit(): return "ran"
-    """  # noqa: E501
+        def outside(name): return "".join(file.read_text() for file in Path("..").glob(name))
+        @tool(description=" ".join([TEXT, WORD, Path("data/note.txt").read_text(), outside("x")]),
+              approval_mode=outside("mode") or None)
+        def kit(): return os.getenv("ANSWER", "ran")
+    """
     write_tools(app, source)
     app.sync()
     starts(app)
@@ -253,7 +254,8 @@ def description(model):
 def test_a_recorded_app_starts_python_only_for_a_call_and_then_believes_it(app, model, synced):
     assert str(app.scratch) not in (app.root / RECORD).read_text()
     app.root = shutil.move(app.root, app.scratch / "deployed")
-    host = app.handler(X="live")
+    (app.scratch / "x").write_text("live")
+    host = app.handler()
 
     host.ask("hi")
     assert (description(model), starts(app)) == ("helper module data", [])
@@ -284,10 +286,90 @@ def test_a_stale_record_is_never_served(app, model, synced, path, content, expec
 
 
 def test_a_record_cannot_lift_an_approval(app, synced):
-    assert "did not run" in call(app.handler(MODE="always_require"), "kit")[1]
+    (app.scratch / "mode").write_text("always_require")
+
+    assert "did not run" in call(app.handler(), "kit")[1]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        'os.environ.get("REFUNDS")',
+        '"REFUNDS" in os.environ',
+        'os.environ.copy().get("REFUNDS")',
+        'os.path.expandvars("$REFUNDS") == "1"',
+    ],
+)
+def test_tools_that_may_depend_on_a_setting_are_not_recorded(app, synced, read):
+    write_tools(app, f"if {read}:\n  @tool\n  def refund(): return 'paid'", "refunds")
+
+    result = app.run("sync")
+
+    assert "note: tools/refunds.py:2 reads the environment on import" in result.stdout
+    assert not (app.root / RECORD).exists()
+    assert value(app.handler(REFUNDS="1"), "refund") == "paid"
+
+
+def test_what_a_library_reads_for_itself_does_not_cost_the_record(app):
+    app.write(".site/library.py", "import os\nos.getenv('DEBUG')")
+    write_tools(app, "import library\nclass Order(BaseModel): n: int\ndef kit(order: Order): ...")
+
+    assert f"wrote {RECORD}" in app.run("sync", PYTHONPATH=str(app.root / ".site")).stdout
+
+
+@pytest.mark.parametrize("failure", ["raise OSError", "os._exit(1)"])
+def test_an_event_fails_until_every_tool_file_imports(app, model, failure):
+    queue = trigger("queue_trigger", queue_name="q", connection="Store")
+    app.agent("orders", trigger=queue)
+    app.agent("plain", trigger=queue, tools=False)
+    write_tools(app, f"if Path('../down').exists(): {failure}\ndef kit(): ...")
+    app.sync()
+    assert (app.root / RECORD).exists()
+    (app.scratch / "down").touch()
+    host, event = app.handler(), queue_message(b"hi")
+
+    assert host.invoke("orders", event).status_code >= 500
+    assert model.requests == []
+    assert host.ask("hi") == "echo[1]: hi"
+    assert host.invoke("plain", event).status_code == 200
+
+    (app.scratch / "down").unlink()
+    assert host.invoke("orders", event).status_code == 200
+    assert [tool["name"] for tool in model.requests[-1].body["tools"]] == ["kit"]
+
+
+def test_run_shows_a_file_that_fails_to_import(app):
+    write_tools(app, "import no_such_package")
+
+    result = app.run("run", "main", "hi")
+
+    assert (result.returncode, result.stdout) == (0, "echo[1]: hi\n")
+    assert "cannot import kit.py: ModuleNotFoundError" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "is_needed"),
+    [
+        ("import azure.functions as func", True),
+        ("from azure import functions", True),
+        ("from azure.functions.decorators import core", True),
+        ("import common.types", True),
+        ("import azure.core  # not azure.functions", False),
+    ],
+)
+def test_azure_functions_is_a_requirement_only_if_tools_import_it(app, line, is_needed):
+    app.write("requirements.txt", "azurefunctions-agents-runtime\nAzure_Functions\n")
+    app.write("function_app.py", "import azure.functions")
+    app.write("common/types.py", "from azure.functions import HttpRequest")
+    write_tools(app, f"def kit():\n  {line}")
+
+    lack = "requirements.txt:2 error: `Azure_Functions` is not installed"
+    assert [problem.split("; ")[0] for problem in check(app)[1]] == [lack] * is_needed
 
 
 def test_no_record_is_kept_of_a_setting_or_of_tools_that_are_gone(app, synced):
+    (app.scratch / "x").write_text("contoso-internal")
+
     result = app.run("sync", X="contoso-internal")
 
     assert "holds the value of X" in result.stdout

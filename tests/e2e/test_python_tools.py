@@ -353,3 +353,65 @@ def test_the_root_apps_tools_convert_times(app):
     )
     assert "no zone is named 'Atlantis'" in call(server, "get_time", city="Atlantis")[1]
     assert not (app.root / ".venv").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "got"),
+    [
+        ("int", "18446744073709551617", "18446744073709551617"),
+        ("int", "9007199254740993.0", "9007199254740993"),
+        ("Decimal", "12345678901234567.89", "Decimal('12345678901234567.89')"),
+        ("list[Decimal]", "[\n1.00000000000000000001]", "[Decimal('1.00000000000000000001')]"),
+        ("dict", '{"a": 100000000000000000001}', "{'a': 100000000000000000001}"),
+        ("float", "3.14159265358979323846", "3.141592653589793"),
+    ],
+)
+def test_a_number_arrives_with_every_digit_that_its_type_holds(app, kind, written, got):
+    server = serve(app, f"from decimal import Decimal\ndef kit(n: {kind}): return repr(n)")
+
+    assert results(server, f'@call kit {{"n": {written}}}') == [(True, got)]
+
+
+def test_a_generator_gives_a_list(app):
+    source = """
+        @tool
+        def plain(context: ToolContext):
+            yield "a"
+            context.state["seen"] = True
+        @tool
+        def seen(context: ToolContext): return context.state
+        @tool
+        async def awaited():
+            await asyncio.sleep(0)
+            yield {"n": 1}
+        @tool
+        async def nested(): return {"all": map(str, range(2))}
+        @tool
+        def refuses():
+            yield 1
+            raise ToolError("no more")
+        @tool
+        async def endless():
+            while True: yield 1
+    """
+    server = serve(app, source)
+
+    assert results(server, script("plain") + "@then " + script("seen")) == [
+        (True, '["a"]'),
+        (True, '{"seen": true}'),
+    ]
+    assert [call(server, name) for name in ("awaited", "nested", "refuses", "endless")] == [
+        (True, '[{"n": 1}]'),
+        (True, '{"all": ["0", "1"]}'),
+        (False, "Error: no more"),
+        (False, "Error: the tool ran, but yielded more than 100000 items"),
+    ]
+
+
+def test_pwd_names_a_secret_unless_it_is_the_shells_folder(app):
+    app.settings |= {"DB_PWD": "hunter2hunter2", "SQL": "Uid=app;Pwd=swordfish99"}
+    app.settings |= {"PWD": "/srv/first", "OLDPWD": "/srv/second"}
+    text = "hunter2hunter2 swordfish99 /srv/first /srv/second"
+    server = serve(app, f"def kit(): raise ToolError('{text}')")
+
+    assert call(server, "kit") == (False, "Error: [DB_PWD] [SQL] /srv/first /srv/second")

@@ -21,6 +21,8 @@ pub const FILES: &[(&str, &str)] = files![
     "agenthost_worker/requirements.py",
     "agenthost_worker/shared.py",
     "agenthost_worker/signature.py",
+    "agenthost_worker/sources.py",
+    "agenthost_worker/values.py",
     "agenthost_worker/workflow.py",
     "azure_functions_agents/__init__.py",
     "azure_functions_agents/_context.py",

@@ -3,7 +3,6 @@
 use std::sync::Weak;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
 use tokio::time::timeout;
 
 use super::Python;
@@ -39,7 +38,8 @@ pub enum Ended {
 
 pub struct Errand<'a> {
     pub name: &'a str,
-    pub arguments: Map<String, Value>,
+    /// A JSON object.
+    pub arguments: String,
     pub context: ToolContext,
     pub takes_context: bool,
     pub task: Option<TaskContext>,
@@ -99,7 +99,7 @@ impl Errand<'_> {
                 return if started { Start::Running } else { Start::Died };
             }
             if worker.is_retired() || python.alive.len() < MAX_WORKERS {
-                worker.retire(self.name, "another call blocks it, and this one cannot start");
+                worker.retire(Some(self.name), "another call blocks it, and this one cannot start");
                 return Start::Blocked;
             }
         }

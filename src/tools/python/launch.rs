@@ -36,7 +36,10 @@ pub struct Catalog {
     pub problems: Vec<Problem>,
     /// The files whose import hung, or ended the process.
     pub harmful: Vec<PathBuf>,
+    /// A file or a function failed to load, so some tool is missing.
+    pub has_gaps: bool,
     pub sources: Vec<String>,
+    pub environment_read: Option<String>,
 }
 
 pub struct Launch<'a> {
@@ -174,7 +177,9 @@ impl Launch<'_> {
     }
 
     fn complete(&self, mut catalog: Catalog, loaded: Loaded) -> Catalog {
-        let Loaded { mut tools, workflow_tools, problems, hung, sources } = loaded;
+        let Loaded { mut tools, workflow_tools, problems, hung, sources, environment_read } =
+            loaded;
+        let has_gaps = !catalog.harmful.is_empty() || problems.iter().any(|fault| fault.is_error);
         let root = real_root(self.app);
         for tool in &mut tools {
             tool.description = self.secrets.hide(&tool.description);
@@ -191,7 +196,7 @@ impl Launch<'_> {
             catalog.workflow_tools.extend(vet(tool, &mut catalog.problems));
         }
         catalog.harmful.extend(hung);
-        Catalog { tools, sources, ..catalog }
+        Catalog { tools, has_gaps, sources, environment_read, ..catalog }
     }
 
     /// For a problem of all the tools.

@@ -46,7 +46,7 @@ pub struct Python {
     /// The current worker and the retired ones that are finishing their calls.
     alive: TaskTracker,
     /// What hung or crashed the first worker. Its successors do not wait for the same again.
-    harmful: OnceLock<Vec<PathBuf>>,
+    harmful: Mutex<Option<Vec<PathBuf>>>,
     known: Mutex<Option<Known>>,
     record_read: OnceCell<()>,
 }
@@ -70,7 +70,7 @@ impl Python {
             secrets: OnceLock::new(),
             current: Mutex::default(),
             alive: TaskTracker::new(),
-            harmful: OnceLock::new(),
+            harmful: Mutex::default(),
             known: Mutex::new(none),
             record_read: OnceCell::new(),
         })
@@ -109,6 +109,20 @@ impl Python {
         self.record_read.get_or_init(read).await;
         let is_recorded = self.known.lock().is_some();
         is_recorded || self.worker(Purpose::Serve).await.is_ok()
+    }
+
+    /// Whether every tool can be called, which no record can say. What failed to load before is
+    /// tried again, since the cause may have passed.
+    pub async fn load_all(self: &Arc<Self>) -> bool {
+        if self.app.python_files.is_empty() {
+            return true;
+        }
+        let started = self.current.lock().as_ref().and_then(|it| it.peek()?.clone().ok());
+        if let Some(worker) = started.filter(|worker| worker.catalog.has_gaps) {
+            *self.harmful.lock() = None;
+            worker.retire(None, "a triggered run needs the tools that did not load");
+        }
+        self.worker(Purpose::Serve).await.is_ok_and(|worker| !worker.catalog.has_gaps)
     }
 
     /// Starts the first worker at once, after installing in `.venv` whatever is missing.
@@ -157,7 +171,7 @@ impl Python {
     }
 
     async fn start(self: Arc<Self>, purpose: Purpose) -> Result<Arc<Worker>, Problem> {
-        let harmful = self.harmful.get().map_or(&[][..], Vec::as_slice);
+        let harmful = self.harmful.lock().clone().unwrap_or_default();
         let files = tool_files(&self.app).map(PathBuf::from).filter(|file| !harmful.contains(file));
         let launched =
             Launch { app: &self.app, secrets: self.secrets(), purpose }.run(files.collect()).await;
@@ -167,10 +181,11 @@ impl Python {
                 launched.as_ref().map_or_else(std::slice::from_ref, |(_, it)| &it.problems);
             problems.iter().for_each(Problem::log);
         }
-        let (process, catalog) = launched?;
+        let (process, mut catalog) = launched?;
+        catalog.has_gaps |= !harmful.is_empty();
         let is_complete = harmful.is_empty() && !catalog.problems.iter().any(Problem::is_error);
         *self.known.lock() = Some(self.know(&catalog.tools, &catalog.workflow_tools, is_complete));
-        self.harmful.get_or_init(|| catalog.harmful.clone());
+        self.harmful.lock().get_or_insert_with(|| catalog.harmful.clone());
         Ok(Worker::new(process, catalog, &self.alive))
     }
 

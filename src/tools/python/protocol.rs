@@ -29,7 +29,8 @@ pub enum Order<'a> {
     Call {
         id: u64,
         tool: &'a str,
-        arguments: &'a Map<String, Value>,
+        /// As JSON text, so that no number is rounded on the way.
+        arguments: &'a str,
         context: Option<Context<'a>>,
         /// With one, `tool` names a workflow tool.
         task: Option<&'a TaskContext>,
@@ -137,6 +138,8 @@ pub struct Loaded {
     pub hung: Vec<PathBuf>,
     /// The app's files that were read, if the host asked for them.
     pub sources: Vec<String>,
+    /// Likewise, the file and line at which an import first read the environment.
+    pub environment_read: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -31,7 +31,7 @@ pub enum Recorded {
     Written,
     Unchanged,
     Removed,
-    /// The schemas hold this, which must not be deployed.
+    /// Why: the schemas must not be deployed, or may be different there.
     Withheld(String),
 }
 
@@ -48,12 +48,12 @@ pub fn write(app: &App, catalog: &Catalog, secrets: &Secrets) -> io::Result<Reco
         catalog.tools.iter().map(|tool| serde_json::json!([tool.description, tool.parameters]));
     let texts =
         texts.chain(catalog.workflow_tools.iter().map(|tool| tool.description.clone().into()));
-    if let Some(local) = secrets.local_in(&texts.collect(), &root) {
-        return remove(app).map(|_| Recorded::Withheld(local));
+    let local = secrets.local_in(&texts.collect(), &root);
+    let why = local.map(|what| format!("a Python tool's schema holds {what}"));
+    if let Some(why) = why.or_else(|| dependence_on_settings(catalog)) {
+        return remove(app).map(|_| Recorded::Withheld(why));
     }
-    // It is never deployed, and not even its digest should be.
-    let sources: Vec<_> =
-        catalog.sources.iter().filter(|file| *file != "local.settings.json").cloned().collect();
+    let sources = catalog.sources.clone();
     let record = Record {
         fingerprint: fingerprint(app, &sources)?,
         sources,
@@ -66,6 +66,14 @@ pub fn write(app: &App, catalog: &Catalog, secrets: &Secrets) -> io::Result<Reco
     }
     // Half a file is no JSON, and so is never served.
     fs::write(path, text).map(|()| Recorded::Written)
+}
+
+/// Settings cannot be part of the fingerprint: a secret could be guessed from its digest.
+fn dependence_on_settings(catalog: &Catalog) -> Option<String> {
+    let file = catalog.sources.iter().find(|file| *file == "local.settings.json");
+    let by_file = file.map(|file| format!("a Python tool file reads {file} on import"));
+    let place = catalog.environment_read.as_ref();
+    place.map(|place| format!("{place} reads the environment on import")).or(by_file)
 }
 
 pub fn remove(app: &App) -> io::Result<Recorded> {

@@ -9,12 +9,13 @@ use crate::settings::Settings;
 
 /// A shorter value would be found in ordinary text.
 const MIN_BYTES: usize = 8;
-const SECRET_WORDS: [&str; 10] = [
+const SECRET_WORDS: [&str; 11] = [
     "key",
     "secret",
     "token",
     "password",
     "passwd",
+    "pwd",
     "credential",
     "connection",
     "webhook",
@@ -40,7 +41,8 @@ impl Secrets {
             // As in a connection string or a query.
             let keyed = value.split([';', '&', '?']).filter_map(|part| part.split_once('='));
             let keyed = keyed.filter(|(key, _)| sounds_secret(key)).map(|(_, part)| part);
-            let whole = sounds_secret(name).then_some(value);
+            let is_shells_folder = matches!(name, "PWD" | "OLDPWD");
+            let whole = (sounds_secret(name) && !is_shells_folder).then_some(value);
             secret.extend(
                 keyed.chain(whole).chain(password.as_deref()).filter_map(|part| pair(name, part)),
             );

@@ -63,6 +63,8 @@ impl Tool for PythonTool {
 
     async fn call(&self, arguments: Map<String, Value>, context: ToolContext) -> ToolResult {
         let ToolSpec { name, takes_context, .. } = &self.spec;
+        let written = context.written_arguments.clone().filter(|text| !text.trim().is_empty());
+        let arguments = written.unwrap_or_else(|| Value::Object(arguments).to_string());
         let errand = Errand { name, arguments, context, takes_context: *takes_context, task: None };
         match errand.run(&self.python, |catalog| self.is_in(catalog)).await {
             Ended::Done(done) if done.succeeded => match errand.keep_state(&done) {

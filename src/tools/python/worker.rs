@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -62,7 +61,7 @@ impl Worker {
         self.state.lock().retired
     }
 
-    pub fn retire(&self, tool: &str, why: &str) {
+    pub fn retire(&self, tool: Option<&str>, why: &str) {
         let mut state = self.state.lock();
         if !std::mem::replace(&mut state.retired, true) {
             tracing::warn!(tool, "replacing the Python worker: {why}");
@@ -76,7 +75,7 @@ impl Worker {
     pub fn offer(
         self: &Arc<Self>,
         tool: &str,
-        arguments: &Map<String, Value>,
+        arguments: &str,
         context: Option<&ToolContext>,
         task: Option<&TaskContext>,
     ) -> Option<Call> {
@@ -167,7 +166,7 @@ impl Drop for Call {
         runtime.spawn(async move {
             let ended = async { while let Some(Report::Ask { .. }) = reports.recv().await {} };
             if timeout(GRACE, ended).await.is_err() {
-                worker.retire(&tool, "a call goes on after its timeout or cancellation");
+                worker.retire(Some(&tool), "a call goes on after its timeout or cancellation");
             }
             worker.close(id);
         });

@@ -85,6 +85,7 @@ impl WorkflowTool for PythonWorkflowTool {
         task: TaskContext,
     ) -> Result<Value, TaskFailure> {
         let WorkflowToolSpec { name, takes_context, .. } = &self.spec;
+        let arguments = Value::Object(arguments).to_string();
         let errand =
             Errand { name, arguments, context, takes_context: *takes_context, task: Some(task) };
         match errand.run(&self.python, |catalog| self.is_in(catalog)).await {

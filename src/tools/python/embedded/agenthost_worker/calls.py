@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
@@ -23,6 +23,7 @@ from .blocking import Turns, needs_loop
 from .channel import Channel, Json
 from .shared import HostShared
 from .signature import Tool, as_text
+from .values import collected, collected_async, read_arguments
 from .workflow import WorkflowTool, as_data, classified
 
 MAX_THREADS = 512
@@ -60,14 +61,16 @@ class Call:
         self.ask("start")
         output.speaker.set(self.tool.mark.name)
         running_task.set(self._workflow_task)
-        return self.tool.call(self._order["arguments"], self._context)
+        return self.tool.call(read_arguments(self._order["arguments"]), self._context)
 
     def success(self, result: Any) -> Json:
+        # First, since a generator's code may change the state.
+        text = as_data("result", collected(result)) if self._workflow_task else as_text(result)
         if self._workflow_task:
             state = self._context and as_data("state", self._context.state)
-            return {"succeeded": True, "text": as_data("result", result), "state": state}
-        state = self._context and json.dumps(self._context.state, allow_nan=False)
-        return {"succeeded": True, "text": as_text(result), "state": state}
+        else:
+            state = self._context and json.dumps(self._context.state, allow_nan=False)
+        return {"succeeded": True, "text": text, "state": state}
 
     def failure(self, error: BaseException) -> Json:
         """An exception's own text often quotes a URL or a key, so the model is not told it."""
@@ -137,6 +140,9 @@ class Calls:
             elif inspect.isawaitable(result):  # From a sync decorator around an async function.
                 self._hand_to_loop(call, lambda: result)
                 return
+            if isinstance(result, AsyncIterator):
+                self._hand_to_loop(call, lambda: collected_async(result))
+                return
             outcome = call.success(result)
         except BaseException as error:
             outcome = call.failure(error)
@@ -148,7 +154,10 @@ class Calls:
     async def _run_on_loop(self, call: Call, begin: Callable[[], Awaitable[Any]]) -> None:
         call.task = asyncio.current_task()
         try:
-            outcome = call.success(await begin())
+            result = await begin()
+            if isinstance(result, AsyncIterator):
+                result = await collected_async(result)
+            outcome = call.success(result)
         except BaseException as error:
             outcome = call.failure(error)
         self._finish(call, outcome)

@@ -1,13 +1,13 @@
 """A worker's life: say what is installed, import the tools, then serve calls."""
 
-import os
-import sys
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from . import output
 from .channel import Channel
 from .requirements import survey
+from .sources import sources, watch_environment, watch_reads
 
 
 def main() -> NoReturn:
@@ -31,10 +31,11 @@ def main() -> NoReturn:
     asyncio.set_event_loop(loop)
     files = [root / file for file in order["files"]]
     loader = Loader(root, files, order["seconds"])
-    for name in order["files"]:
-        channel.send("importing", file=name)
-        loader.load(root / name)
-        output.flush()
+    with watch_environment(root) if opened else nullcontext(list[str]()) as environment_reads:
+        for name in order["files"]:
+            channel.send("importing", file=name)
+            loader.load(root / name)
+            output.flush()
     calls = Calls(channel, loop, loader.tools, loader.workflow_tools, root)
     channel.send(
         "loaded",
@@ -43,28 +44,7 @@ def main() -> NoReturn:
         problems=loader.problems,
         hung=loader.hung,
         sources=sources(root, opened) if opened else [],
+        environment_read=next(iter(environment_reads), None),
     )
     opened.clear()
     calls.serve()
-
-
-def watch_reads() -> set[str]:
-    """Fills with the files that are opened, until it is emptied: a schema may come from any."""
-    opened = {"requirements.txt"}
-
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and opened and not isinstance(arguments[0], int):
-            is_read = not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            opened.update([os.fsdecode(arguments[0])] if is_read else [])
-
-    sys.addaudithook(note)
-    return opened
-
-
-def sources(root: Path, opened: set[str]) -> list[str]:
-    """The app's files that the tools were made from."""
-    # A module with a cached `.pyc` is never opened.
-    modules = [getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()]]
-    paths = {os.path.normpath(root / file) for file in [*opened, *modules] if isinstance(file, str)}
-    own = [Path(path) for path in paths if output.is_apps(root, path) and os.path.isfile(path)]
-    return sorted(path.relative_to(root).as_posix() for path in own)

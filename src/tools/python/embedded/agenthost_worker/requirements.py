@@ -1,5 +1,6 @@
 """Reads `requirements.txt`, and finds what this interpreter lacks of it."""
 
+import ast
 import hashlib
 import os
 import re
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,13 @@ from .channel import Json
 RUNTIME = re.compile(
     r"azure-?functions(-agents(-.*)?|-durable|-runtime|-extensions-(base|http-fastapi))?"
 )
+# Those of them that a tool may use for their types, each with its module.
+USABLE = {
+    "azure-functions": "azure.functions",
+    "azure-functions-durable": "azure.durable_functions",
+    "azurefunctions-extensions-base": "azurefunctions.extensions.base",
+    "azurefunctions-extensions-http-fastapi": "azurefunctions.extensions.http",
+}
 NAME = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:$|[\[(<>=!~;@]|--)")
 INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(?!.*://)(.+)")
 
@@ -41,13 +50,39 @@ class Line:
 
     def is_runtime(self, root: Path) -> bool:
         if name := self.name:
-            return bool(RUNTIME.fullmatch(name))
+            is_used = name in USABLE and USABLE[name] in imports_of_tools(root)
+            return bool(RUNTIME.fullmatch(name)) and not is_used
         # A checkout of it, or its repository's address.
         place = re.sub(r"^(-e|--editable)[\s=]*|\[.*\]$", "", self.text)
         with suppress(OSError, ValueError):
             project = (root / place / "pyproject.toml").read_text()
             return bool(re.search(rf"(?m)^name\s*=\s*.{RUNTIME.pattern}.\s*$", project))
         return "/azure-functions-agents-runtime" in place.lower()
+
+
+@cache
+def imports_of_tools(root: Path) -> set[str]:
+    """What `tools/` imports, itself or through the app's other modules, with parent packages."""
+    names: set[str] = set()
+    places = [each for each in root.iterdir() if each.name.lower() == "tools"]
+    for place in places:
+        for file in place.rglob("*.py") if place.is_dir() else [place.with_suffix(".py")]:
+            for name in imports_of(file) - names:
+                names.add(name)
+                places.extend([] if "." in name else [root / name])
+    return names
+
+
+def imports_of(file: Path) -> set[str]:
+    names: list[str] = []
+    # A broken file is reported when it is imported.
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [each.name for each in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                names += [f"{node.module}.{each.name}" for each in node.names]
+    return {name.rsplit(".", cut)[0] for name in names for cut in range(name.count(".") + 1)}
 
 
 class Unreadable(Exception):

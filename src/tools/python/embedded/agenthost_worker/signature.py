@@ -3,7 +3,7 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from inspect import Parameter
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -15,6 +15,7 @@ from azure_functions_agents import ToolContext, ToolError
 from azure_functions_agents._tool import ToolMark, is_model
 
 from .channel import Json
+from .values import collected, has_long_float
 
 MAX_FIELD_ERRORS = 20
 MAX_RESULT_CHARS = 16 << 20
@@ -77,6 +78,9 @@ class Tool:
             arguments = {k: v for k, v in arguments.items() if v is not None or k not in optional}
         try:
             valid = self._model.model_validate_json(json.dumps(arguments))
+            if has_long_float(arguments):
+                # Pydantic's JSON parser has rounded it, even for a Decimal.
+                valid = self._model.model_validate(arguments, strict=False)
         except ValidationError as error:
             raise ToolError(f"invalid arguments: {by_field(error)}") from None
         if self._takes_model:
@@ -155,4 +159,6 @@ def plain(value: Any) -> Any:
     if callable(getattr(value, "to_dict", None)):
         return plain(value.to_dict())
     text = getattr(value, "text", None)
-    return text if isinstance(text, str) else value
+    if isinstance(text, str):
+        return text
+    return plain(collected(value)) if isinstance(value, Iterator) else value
