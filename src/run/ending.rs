@@ -95,7 +95,11 @@ impl Runtime {
         };
         let run = log.try_update(cancel).await?;
         self.announce_next(log).await;
-        log.cached().await.run(&run).cloned().ok_or_else(no_such_run)
+        let run = log.cached().await.run(&run).cloned().ok_or_else(no_such_run)?;
+        if let Some(workflow) = &run.request.workflow {
+            self.wake_workflow(workflow).await;
+        }
+        Ok(run)
     }
 
     /// Brings the cached log up to date. A run that its host has left is ended as failed, so that
@@ -126,6 +130,8 @@ impl Runtime {
         };
         let log = self.sessions.open(name);
         let due = log.current().await.ok().filter(|session| is_due(session));
+        let waiting =
+            due.as_ref().and_then(|session| session.active_run()?.request.workflow.clone());
         let (digest, has_traces) =
             due.map(|session| (log.digest(&session), Toolbox::has_traces(&session))).unzip();
         let workflows = self.orchestrator().ok().zip(digest);
@@ -137,6 +143,9 @@ impl Runtime {
             workflows.clone().erase(&name.agent, digest).await?;
         }
         let erased = self.sessions.erase(name, is_due).await?;
+        if let (Some(workflow), Some(_)) = (&waiting, &erased) {
+            self.wake_workflow(workflow).await;
+        }
         if let (Some(digest), Some(true)) = (&erased, has_traces) {
             self.tools.erase_traces(digest).await;
         }

@@ -36,7 +36,7 @@ pub trait Orchestrator: Send + Sync {
         input: Value,
     ) -> Result<Value, RunError>;
 
-    /// An approval that one of the workflow's agents waited for has been decided.
+    /// One of the workflow's runs may wait no longer: it was decided on, cancelled or erased.
     async fn unpark(self: Arc<Self>, workflow: &WorkflowRef) -> Result<(), RunError>;
 
     async fn has_active(&self, agent: &str, session_digest: &str) -> Result<bool, RunError>;
@@ -52,6 +52,15 @@ impl Runtime {
     pub(super) fn orchestrator(&self) -> Result<Arc<dyn Orchestrator>, RunError> {
         let alive = self.orchestrator.get().and_then(std::sync::Weak::upgrade);
         alive.ok_or_else(|| Code::Setup.because("workflows cannot run here"))
+    }
+
+    /// For a run that was ended from outside. If this fails, the next sweep makes up for it.
+    pub(super) async fn wake_workflow(&self, workflow: &WorkflowRef) {
+        if let Ok(workflows) = self.orchestrator()
+            && let Err(error) = workflows.unpark(workflow).await
+        {
+            tracing::warn!(workflow = workflow.id, "a workflow could not be woken: {error}");
+        }
     }
 }
 

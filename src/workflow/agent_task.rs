@@ -5,14 +5,15 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::machine::{Call, Job, Machine, Stage};
+use super::perform::is_still_open;
 use super::record::{Event, Outcome, Record, Start};
 use super::{WorkflowId, Workflows};
 use crate::app::Agent;
 use crate::run::{Choice, Code, RunError, Turn, Want};
 use crate::session::metadata::Metadata;
 use crate::session::{
-    Ending, Log, Request, RetryKey, Run, RunState, SessionId, SessionName, Usage, WorkflowRef,
-    digest,
+    Ending, Log, LogError, Request, RetryKey, Run, RunState, SessionId, SessionName, Usage,
+    WorkflowRef, digest,
 };
 use crate::tools::{FailureKind, TaskFailure};
 
@@ -49,6 +50,7 @@ pub(super) fn private_sessions(machine: &Machine) -> Vec<SessionName> {
 impl Workflows {
     pub(super) async fn run_agent(
         self: &Arc<Self>,
+        workflow: &Log<Record>,
         start: &Start,
         job: &Job,
     ) -> Result<(Outcome, Usage), RunError> {
@@ -64,6 +66,10 @@ impl Workflows {
         else {
             return failed(super::tool_task::no_longer_allowed(slug));
         };
+        // To run it again would bring back a conversation that its owner has erased.
+        if job.has_parked && self.run_at(&place).await?.is_none() {
+            return failed(erased());
+        }
         let shorter = job.policy.timeout.filter(|timeout| *timeout < agent.timeout);
         let agent = shorter.map_or_else(
             || agent.clone(),
@@ -81,14 +87,19 @@ impl Workflows {
         };
         let (owner, session) =
             (place.session.owner.clone(), Choice::Issued(place.session.id.clone()));
-        let error = match self
-            .runtime
-            .run(Turn { agent, owner, session, want: Want::Prompt(request), observer: None })
-            .await
-        {
+        let turn = Turn { agent, owner, session, want: Want::Prompt(request), observer: None };
+        let result = tokio::select! {
+            result = self.runtime.run(turn) => result,
+            Err(error) = self.cancel_if_dropped(workflow, job, &place) => return Err(error),
+        };
+        let error = match result {
             Ok(finished) => return Ok((outcome(slug, &finished.run), finished.run.usage())),
             Err(error) => error,
         };
+        let had_begun = error.session.is_some();
+        if error.code == Code::Interrupted && had_begun && self.run_at(&place).await?.is_none() {
+            return failed(erased());
+        }
         let failure = match error.code {
             // Not the task's fault, so no attempt of its own.
             Code::Storage | Code::Overloaded | Code::Interrupted | Code::Busy | Code::Parked => {
@@ -107,6 +118,24 @@ impl Workflows {
             Outcome::Failed(failure),
             self.run_at(&place).await?.map(|run| run.usage()).unwrap_or_default(),
         ))
+    }
+
+    /// A run that waits for a busy session is in no log yet, so a stop of its workflow misses it.
+    async fn cancel_if_dropped(
+        &self,
+        workflow: &Log<Record>,
+        job: &Job,
+        place: &Place,
+    ) -> Result<(), RunError> {
+        let log = self.runtime.sessions.open(&place.session);
+        loop {
+            let changed = log.changed.notified();
+            if log.cached().await.run_with_key(&place.key).is_some_and(|run| !run.has_ended()) {
+                break;
+            }
+            changed.await;
+        }
+        if is_still_open(workflow, job).await? { Ok(()) } else { self.cancel_at(place).await }
     }
 
     /// A written plan names its agents itself; a model's are those that its agent grants now.
@@ -142,21 +171,26 @@ impl Workflows {
         let dropped =
             places(&*log.cached().await, |job| job.stage == Stage::Dropped && job.has_run());
         for place in dropped {
-            let (Some(agent), Some(run)) =
-                (self.runtime.app.agent(&place.session.agent), self.run_at(&place).await?)
-            else {
-                continue;
-            };
-            match self
-                .runtime
-                .cancel(agent, &self.runtime.sessions.open(&place.session), Some(&run.id))
-                .await
-            {
-                Err(error) if error.code == Code::Storage => return Err(error),
-                _ => {}
-            }
+            self.cancel_at(&place).await?;
         }
         Ok(())
+    }
+
+    async fn cancel_at(&self, place: &Place) -> Result<(), RunError> {
+        let log = self.runtime.sessions.open(&place.session);
+        let run = match log.current().await {
+            Ok(session) => session.run_with_key(&place.key).map(|run| run.id.clone()),
+            // Nothing can run there, and it must not keep the workflow from being erased.
+            Err(LogError::Unreadable(_)) => None,
+            Err(error) => return Err(error.into()),
+        };
+        let Some((agent, run)) = self.runtime.app.agent(&place.session.agent).zip(run) else {
+            return Ok(());
+        };
+        match self.runtime.cancel(agent, &log, Some(&run)).await {
+            Err(error) if error.code == Code::Storage => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn run_at(&self, place: &Place) -> Result<Option<Run>, RunError> {
@@ -173,6 +207,10 @@ fn places(record: &Record, is_wanted: impl Fn(&Job) -> bool) -> Vec<Place> {
         .filter(|job| is_wanted(job))
         .filter_map(|job| place(&machine.start, job, job.round))
         .collect()
+}
+
+fn erased() -> TaskFailure {
+    FailureKind::HandlerTerminal.because("subagent_cancelled", "its conversation was erased")
 }
 
 fn outcome(slug: &str, run: &Run) -> Outcome {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use crate::app::plan::{Author, Flaw, Plan, Step, code};
+use crate::app::plan::{Author, Flaw, Plan, Step, Task, code};
 use crate::app::wording::{listed, quoted, suggest};
-use crate::app::{Agent, App, Problem};
+use crate::app::{Agent, App, Problem, Trigger};
 use crate::session::User;
 use crate::tools::{Toolbox, WorkflowTool, WorkflowToolSpec};
 
@@ -78,14 +78,19 @@ pub fn bind(mut plan: Plan, agent: &Agent, tools: &Tools) -> Result<Plan, Vec<Fl
                 continue;
             };
             step.policy = step.policy.under(tool.spec().policy);
-            // Of two rules, one that names roles is the stricter.
-            step.approvers = tool
-                .spec()
-                .names()
-                .filter_map(|name| agent.approval.get(name))
-                .min_by_key(|roles| roles.is_empty())
-                .cloned()
-                .or(tool.spec().needs_approval.then(Vec::new));
+            let rules: Vec<_> =
+                tool.spec().names().filter_map(|name| agent.approval.get(name)).collect();
+            // There is one decision, so it takes a role that each rule with roles accepts.
+            let shared = rules.iter().copied().filter(|roles| !roles.is_empty()).cloned().reduce(
+                |shared, rule| shared.into_iter().filter(|role| rule.contains(role)).collect(),
+            );
+            if shared.as_ref().is_some_and(Vec::is_empty) {
+                let message = format!("no role may approve {}", quoted(&step.tool));
+                let fix = "give the `approval` rules for its two names a role in common".into();
+                flaw(keys, None, message, fix);
+            }
+            let is_guarded = tool.spec().needs_approval || !rules.is_empty();
+            step.approvers = shared.or(is_guarded.then(Vec::new));
             if !step.policy.fits_schedule() {
                 let message =
                     "with the tool's own policy, its attempts may take more than an hour".into();
@@ -130,6 +135,31 @@ pub async fn problems(app: &App, toolbox: &Toolbox) -> Vec<Problem> {
         for flaw in bind(written.plan.clone(), agent, &own).err().unwrap_or_default() {
             problems.push(written.place_of(&flaw).error(flaw.message, flaw.fix));
         }
+        for flaw in unanswerable(&written.plan, agent) {
+            problems.push(written.place_of(&flaw).warning(flaw.message, flaw.fix));
+        }
     }
     problems
+}
+
+/// The approval tasks that ask for roles, if the route for events cannot tell who is calling.
+fn unanswerable(plan: &Plan, agent: &Agent) -> Vec<Flaw> {
+    let has_sign_in = match &agent.trigger {
+        _ if agent.endpoints.chat_api => agent.endpoints.auth.names_users(),
+        Some(Trigger::Http(trigger)) => trigger.auth.names_users(),
+        Some(Trigger::Event(_)) | None => false,
+    };
+    let needs_sign_in =
+        |task: &Task| matches!(&task.step, Step::Approval { roles, .. } if !roles.is_empty());
+    let flaw = |(index, task): (usize, &Task)| {
+        Flaw {
+        path: vec![index.to_string(), "roles".into()],
+        task: Some(task.id.clone()),
+        code: None,
+        message: "no holder of these `roles` can answer, as the agent's workflow routes have no sign-in".into(),
+        fix: "set `builtin_endpoints: {chat_api: true, http_auth: entra}`, or without `chat_api` the `http_auth` of its `http_trigger`".into(),
+    }
+    };
+    let tasks = plan.tasks.iter().enumerate();
+    tasks.filter(|(_, task)| !has_sign_in && needs_sign_in(task)).map(flaw).collect()
 }

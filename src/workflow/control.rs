@@ -96,6 +96,11 @@ impl Workflows {
             // As the event will find it: a deadline may have passed that no driver has seen yet.
             machine.step(Event::Ticked { until: Utc::now() }, machine.now);
             let to = addressee(&machine, name, &body, |roles| may_post(&machine.start, roles))?;
+            if body.get("timed_out").is_some() {
+                return Err(Code::InvalidInput.because(
+                    "an event may not have the key \"timed_out\": only a deadline sets it",
+                ));
+            }
             Ok::<_, RunError>((
                 vec![Event::EventReceived { to, body: body.clone(), by: by.clone() }],
                 (),
@@ -173,10 +178,19 @@ impl Workflows {
         Ok(revived)
     }
 
-    /// Its agents' private sessions go first, since only its log can name them.
+    /// It is ended first, so that it begins nothing more, not even an undo. Its agents' runs and
+    /// private sessions go next, since only its log can name them.
     pub(super) async fn erase_one(self: &Arc<Self>, id: &WorkflowId) -> Result<(), RunError> {
         let (log, sessions) = (self.open(id), &self.runtime.sessions);
+        let end = |record: &Record, _| {
+            let is_running = record.machine.as_ref().is_some_and(|machine| !machine.is_over());
+            (is_running.then(|| vec![Event::Terminated { reason: "erased".into() }]), ())
+        };
         loop {
+            match log.update(end).await {
+                Ok(()) | Err(LogError::Unreadable(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
             let (seen, private) = match log.current().await {
                 Ok(record) => (
                     Some(record.events),
@@ -188,6 +202,7 @@ impl Workflows {
             for name in private {
                 Box::pin(self.runtime.erase(&name)).await?;
             }
+            self.cancel_agents(&log).await?;
             if log.delete(seen).await? {
                 sessions.store.delete(&id.active_marker(&sessions.paths), None).await?;
                 return self.nudge(id, Nudge::Wake).await;

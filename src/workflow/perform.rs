@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::machine::{Call, Phase};
+use super::machine::{Call, Job, Phase};
 use super::record::{Command, Event, Outcome, Record};
 use super::{WorkflowId, Workflows};
 use crate::json::storable;
@@ -56,6 +56,13 @@ impl Agenda {
             },
         }
     }
+}
+
+/// For a job that has waited for its turn: the workflow may have been stopped or erased meanwhile.
+pub(super) async fn is_still_open(log: &Log<Record>, job: &Job) -> Result<bool, RunError> {
+    let record = log.current().await?;
+    let open = record.machine.as_ref().zip(job.command());
+    Ok(open.is_some_and(|(machine, command)| machine.job(&command).is_some()))
 }
 
 impl Workflows {
@@ -115,9 +122,13 @@ impl Workflows {
                 Usage::default(),
             ),
             Some(Call::Tool { name, args }) => {
-                (self.run_tool(&start, &job, name, args.clone()).await?, Usage::default())
+                let Some(outcome) = self.run_tool(log, &start, &job, name, args.clone()).await?
+                else {
+                    return Ok(());
+                };
+                (outcome, Usage::default())
             }
-            Some(Call::Agent { .. }) | None => self.run_agent(&start, &job).await?,
+            Some(Call::Agent { .. }) | None => self.run_agent(log, &start, &job).await?,
         };
         if let Outcome::Done(result) = &outcome
             && let Err(why) = storable(result, MAX_RESULT_BYTES)

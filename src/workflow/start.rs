@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::binding::{bind, tools_of};
 use super::id::{WorkflowId, of_session};
+use super::machine::Machine;
 use super::record::{Event, Record, Start};
 use super::{Driver, Nudge, Workflows, model_tools};
 use crate::app::Agent;
@@ -102,6 +103,9 @@ impl Orchestrator for Workflows {
 
     async fn unpark(self: Arc<Self>, workflow: &WorkflowRef) -> Result<(), RunError> {
         let Some(id) = WorkflowId::parse(&workflow.agent, &workflow.id) else { return Ok(()) };
+        if self.open(&id).current().await?.machine.as_ref().is_none_or(Machine::is_over) {
+            return Ok(());
+        }
         self.release_parked(&id).await?;
         self.nudge(&id, Nudge::Wake).await
     }

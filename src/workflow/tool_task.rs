@@ -8,9 +8,10 @@ use tokio::time::timeout;
 use super::Workflows;
 use super::binding::{is_permitted, tools_of};
 use super::machine::Job;
-use super::record::{Outcome, Start};
+use super::perform::is_still_open;
+use super::record::{Outcome, Record, Start};
 use crate::run::{Audited, Code, RunError};
-use crate::session::{self, Event, Session, StateChange, digest};
+use crate::session::{self, Event, Log, Session, StateChange, digest};
 use crate::telemetry::Span;
 use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext};
 
@@ -22,30 +23,35 @@ pub(super) fn no_longer_allowed(name: &str) -> TaskFailure {
 }
 
 impl Workflows {
+    /// `None` if the job was dropped before its turn came.
     pub(super) async fn run_tool(
         self: &Arc<Self>,
+        workflow: &Log<Record>,
         start: &Start,
         job: &Job,
         name: &str,
         args: Map<String, Value>,
-    ) -> Result<Outcome, RunError> {
-        let result = self.call_tool(start, job, name, args).await?;
+    ) -> Result<Option<Outcome>, RunError> {
+        let Some(result) = self.call_tool(workflow, start, job, name, args).await? else {
+            return Ok(None);
+        };
         let outcome =
             if result.is_ok() { session::Outcome::Succeeded } else { session::Outcome::Failed };
         let (session, user, metadata) = (&start.session, start.user.as_ref(), &start.metadata);
         Audited { session, user, run: &start.run, tool: name, outcome, metadata }.log();
-        Ok(result.map_or_else(Outcome::Failed, Outcome::Done))
+        Ok(Some(result.map_or_else(Outcome::Failed, Outcome::Done)))
     }
 
     async fn call_tool(
         &self,
+        workflow: &Log<Record>,
         start: &Start,
         job: &Job,
         name: &str,
         args: Map<String, Value>,
-    ) -> Result<Result<Value, TaskFailure>, RunError> {
+    ) -> Result<Option<Result<Value, TaskFailure>>, RunError> {
         let Some(agent) = self.runtime.app.agent(&start.session.agent) else {
-            return Ok(Err(no_longer_allowed(name)));
+            return Ok(Some(Err(no_longer_allowed(name))));
         };
         let tools =
             tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
@@ -58,15 +64,19 @@ impl Workflows {
         }
         let Some(tool) = tool.filter(|tool| is_permitted(agent, start.user.as_ref(), tool.spec()))
         else {
-            return Ok(Err(no_longer_allowed(name)));
+            return Ok(Some(Err(no_longer_allowed(name))));
         };
 
         let key = digest(&[&start.id, &job.name, &job.round.to_string()]);
         let log = self.runtime.sessions.open(&start.session);
         let (mut _turn, mut before) = (None, Map::new());
         if tool.spec().takes_context {
+            // One at a time: of two calls that changed the same state, one would have to run again.
             _turn = Some(log.state_turn.lock().await);
             before = log.current().await?.state.clone();
+            if !is_still_open(workflow, job).await? {
+                return Ok(None);
+            }
         }
         let Start { session, session_digest, run, user, metadata, .. } = start.clone();
         let origin = crate::run::Origin { session, session_digest, run, user, metadata };
@@ -94,7 +104,7 @@ impl Workflows {
             StateChange::between(before, context.state()).filter(|_| result.is_ok())
         {
             if let Some(why) = change.fault() {
-                return Ok(Err(TaskFailure::contract(why)));
+                return Ok(Some(Err(TaskFailure::contract(why))));
             }
             // The state and the result are in two logs, so the key makes a second run's change void.
             let save = |session: &Session, _| {
@@ -114,6 +124,6 @@ impl Workflows {
             };
             log.update(save).await??;
         }
-        Ok(result)
+        Ok(Some(result))
     }
 }

@@ -60,3 +60,14 @@ def test_a_flaw_is_refused_with_its_line(problems, old, new, line, message):
     [problem] = problems(AGENT.replace(old, new))
 
     assert problem.startswith(f"main.agent.md:{line} error: {message}; ")
+
+
+def test_roles_that_nobody_can_sign_in_with_get_a_warning(problems):
+    text = AGENT.replace("wait\n    duration: PT5M", "approval\n    event: go\n    roles: [Boss]")
+    chat = "builtin_endpoints: {chat_api: true, http_auth: entra}\nplan:"
+
+    [problem] = problems(text)
+
+    assert problem.startswith("main.agent.md:12 warning: no holder of these `roles` can answer")
+    for old, new in [("plan:", chat), ("route: go", "route: go, http_auth: entra")]:
+        assert [it for it in problems(text.replace(old, new)) if "`roles`" in it] == []

@@ -140,5 +140,5 @@ def test_a_workflow_that_is_erased_inside_a_task_leaves_nothing_and_goes_no_furt
 
     if site.durable:
         eventually(lambda: site.durable.status(flow.id) is None, "a purge")
-    site.server.process.wait_for_output(rf"tried again.*{flow.id}")
+    site.server.process.wait_for_output("run failed: the session was erased")
     assert (set(site.store.everything()) - before, flow.calls) == (set(), [])

@@ -344,3 +344,18 @@ def test_a_running_workflow_outlasts_a_file_that_does_not_import(app):
     write_tools(app, source)
 
     assert ending(app.dev(), url)["output"]["results"] == {"go": {}, "ship": "shipped"}
+
+
+def test_rules_under_both_names_of_a_tool_leave_the_roles_that_they_share(app):
+    write_tools(app, "@tool(name='pay_now')\n@workflow_tool\ndef pay(args): ...")
+    plan_agent(app, task("pay"), approval={"pay": ["Finance"], "pay_now": ["Legal"]})
+    [problem] = check(app)[1]
+    assert "error: no role may approve `pay`" in problem
+    plan_agent(
+        app, task("pay"), approval={"pay": ["Finance", "Audit"], "pay_now": ["Audit", "Legal"]}
+    )
+    server = app.dev()
+
+    [gate] = status_when(server, start(server), lambda it: it["waiting_for"])["waiting_for"]
+
+    assert gate["roles"] == ["Audit"]

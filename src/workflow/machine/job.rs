@@ -22,6 +22,8 @@ pub struct Job {
     pub policy: Policy,
     /// Of its `repeat`, from 0.
     pub round: u32,
+    /// Its agent has waited for an approval in this round, so there has been a run.
+    pub has_parked: bool,
     pub(super) failures: u32,
     pub(super) serial: u32,
     pub(super) earlier_usage: Usage,
@@ -79,6 +81,7 @@ impl Job {
             call,
             policy,
             round,
+            has_parked: false,
             failures,
             serial,
             earlier_usage,

@@ -87,7 +87,7 @@ impl Machine {
             Stage::Sleeping { then: Waking::Retry, .. } => job.stage = Stage::Ready,
             Stage::Sleeping { then: Waking::Repeat, .. } => {
                 job.earlier_usage += std::mem::take(&mut job.round_usage);
-                job.round += 1;
+                (job.round, job.has_parked) = (job.round + 1, false);
                 self.begin_round(position);
             }
             Stage::Sleeping { then: Waking::Finish, until } => {
@@ -153,7 +153,9 @@ impl Machine {
         match outcome {
             Outcome::Done(result) => self.succeed(position, result),
             _ if !goes_on => job.stage = Stage::Dropped,
-            Outcome::Parked(approvals) => job.stage = Stage::Parked(approvals),
+            Outcome::Parked(approvals) => {
+                (job.stage, job.has_parked) = (Stage::Parked(approvals), true)
+            }
             Outcome::Failed(failure) => {
                 job.failures += 1;
                 match job
