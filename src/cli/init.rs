@@ -31,7 +31,8 @@ const EDITOR: &str = r#"{
 "#;
 const NOT_DEPLOYED: &str =
     "local.settings.json\n.env\n.venv/\n.agenthost/\n.azure/\n__pycache__/\napp.zip\n";
-const WRITTEN_BY_SYNC: &str = "\n# Written by `agenthost sync`\n/handler\n/handler.exe\n/handler.tools.json\n/*/function.json\n";
+const WRITTEN_BY_SYNC: &str =
+    "\n# Written by `agenthost sync`\n/handler\n/handler.exe\n/*/function.json\n";
 
 /// The examples that are apps.
 pub(super) fn templates() -> Vec<&'static str> {

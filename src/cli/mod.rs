@@ -64,7 +64,7 @@ enum Command {
     /// Run one agent in the terminal: once, or as a conversation
     #[command(after_help = "Examples:
   agenthost run main
-  agenthost run main \"Sum this up\" > summary.txt
+  agenthost run main \"Write a haiku\" > haiku.txt
   agenthost run orders --event order.json")]
     Run(run::Options),
     /// Start a new app; no file is overwritten

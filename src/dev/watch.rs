@@ -59,11 +59,14 @@ fn is_of_the_app(entry: &DirEntry) -> bool {
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let settings =
         ["agents.config.yaml", "mcp.json", "host.json", "local.settings.json", "requirements.txt"];
-    match (entry.file_type().is_dir(), entry.depth()) {
+    match entry.file_type().is_dir() {
         _ if name.starts_with('.') => false,
-        (true, 1) => ["agents", "skills", "tools"].contains(&name.as_str()),
-        (true, _) => !["__pycache__", "node_modules"].contains(&name.as_str()),
-        (false, _) => {
+        // Any folder may hold modules that the tools import.
+        true => {
+            !["__pycache__", "node_modules"].contains(&name.as_str())
+                && !["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|tag| entry.path().join(tag).exists())
+        }
+        false => {
             ends(&[
                 "agent.md",
                 "claude.md",

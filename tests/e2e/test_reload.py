@@ -68,6 +68,18 @@ def test_a_tool_is_reloaded_unless_it_fails_to_import(app):
     assert server.ask("@call version {}") == "results: two"
 
 
+def test_a_module_that_a_tool_imports_is_reloaded(app):
+    app.agent()
+    app.write("lib/release.py", "NAME = 'one'")
+    app.write("tools/version.py", "from lib.release import NAME\n" + TOOL.replace("{!r}", "NAME"))
+    server = app.dev()
+    assert server.ask("@call version {}") == "results: one"
+
+    save(server, lambda: app.write("lib/release.py", "NAME = 'second'"))
+
+    assert server.ask("@call version {}") == "results: second"
+
+
 def test_a_file_broken_from_the_start_holds_no_other_edit_back(app, model):
     app.agent()
     app.agent("draft", timout=3)

@@ -37,7 +37,7 @@ fn a_slug_clash_breaks_both_agents_and_all_that_need_them() {
     let app = load(&[
         ("a.agent.md", &agent_file("subagents: [{agent: b}]")),
         ("agents/Pay.agent.md", &agent_file("")),
-        ("b.agent.md", &agent_file("team: {pattern: handoff, members: [pay, a]}")),
+        ("b.agent.md", &agent_file("subagents: [{agent: pay}, {agent: a}]")),
         ("pay.agent.md", &agent_file("")),
         ("sound.agent.md", &agent_file("")),
     ]);

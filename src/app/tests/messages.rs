@@ -101,7 +101,7 @@ fn a_bad_mention_of_another_agent_is_explained() {
         ("workflows: {enabled: 'true'}", "4 error: `workflows.enabled` must be true or false => write `true` or `false`, with no quotes and no variable"),
         ("workflows: {subagents: [{agent: nobody}]}", "4 error: no agent has the slug `nobody` => use one of `other`"),
         ("team: {pattern: handoff, members: [other], answer_from: a}", "4 error: `a` is not a member of the team => use one of `other`"),
-        ("plan:\n- {id: x, type: sub_agent, agent: Other}", "5 error: no agent has the slug `Other` => did you mean `other`?"),
+        ("plan:\n- {id: x, type: sub_agent, agent: Other, task: t}", "5 error: no agent has the slug `Other` => did you mean `other`?"),
     ]);
 }
 

@@ -99,5 +99,6 @@ async fn a_prompt_that_can_never_fit_fails_alone() {
 
     assert_eq!(refusal.text, "the conversation is too long for the model");
     world.start().answer("V").await;
-    assert_eq!(world.last_asked().items, ["notes: T0#0 T0#1", "V"]);
+    let items = world.last_asked().items;
+    assert_eq!([&*items[0], &*items[2], &*items[3]], ["T0 | dump a", "T0#1", "V"]);
 }

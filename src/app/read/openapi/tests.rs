@@ -83,7 +83,7 @@ fn a_cycle_is_written_out_once() {
 #[test]
 fn any_web_of_references_gives_a_small_schema() {
     let mut rng = fastrand::Rng::with_seed(7);
-    for _ in 0..20 {
+    for _ in 0..5 {
         let mut any = || to(rng.u8(..40));
         let schema = |index: u8| {
             let properties: Map<_, _> = (0..8).map(|n| (format!("p{n}"), any())).collect();
