@@ -174,7 +174,7 @@ impl Worker<'_> {
         async move {
             let task = match parse_arguments(arguments) {
                 Ok(Delegation { task }) => task,
-                Err(refusal) => return self.claim.write_result(&at, refusal, None).await.map(|()| None),
+                Err(refusal) => return self.end_delegation(at, refusal).await,
             };
             let deadline = self.deadline.min(Instant::now() + agent.timeout);
             let mut span = Span::delegate(&agent.slug, &task, agent.timeout);
@@ -196,28 +196,35 @@ impl Worker<'_> {
                 Err(error) if Instant::now() >= self.deadline => return Err(error),
                 Err(error) => {
                     tracing::warn!(agent = agent.slug, run = self.claim.run, "a delegate failed: {error}");
-                    delegate.give_up_calls().await?;
                     let what = if error.code == Code::Timeout { "ran out of time" } else { "failed" };
                     failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
                 }
             };
             span.end_delegate(&result);
-            self.claim.write_result(&at, cut(result, self.agent.limits.max_tool_output_bytes), None).await.map(|()| None)
+            self.end_delegation(at, cut(result, self.agent.limits.max_tool_output_bytes)).await
         }
         .boxed()
     }
 
-    /// Nobody will resume this thread, and a call that it began must not be made again elsewhere.
-    async fn give_up_calls(&self) -> Result<(), RunError> {
-        let begun = |_: &Session, run: &Run| {
-            let open = run.unanswered(&self.thread).into_iter();
-            open.filter_map(|(at, call)| call.started.and(Some(at))).collect::<Vec<_>>()
-        };
-        for at in self.claim.read(begun).await? {
+    /// Unlike a tool's result, this needs the claim: a new holder may be driving the same delegate.
+    async fn end_delegation(&self, at: CallRef, result: ToolResult) -> Result<Waiting, RunError> {
+        let mut ended = Vec::new();
+        let end = |_: &Session, run: &Run| {
+            // Nobody will resume its thread, and a call that it began must not be made again.
+            let open = run.unanswered(&at.delegate_thread()).into_iter();
+            ended = open.filter_map(|(at, call)| call.started.and(Some(at))).collect();
+            ended.push(at.clone());
             let unknown = ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME);
-            self.claim.write_result(&at, unknown, None).await?;
-        }
-        Ok(())
+            let finished = |call: &CallRef| Event::ToolFinished {
+                run: run.id.clone(),
+                call: call.clone(),
+                result: if *call == at { &result } else { &unknown }.clone(),
+            };
+            Some(ended.iter().map(finished).collect())
+        };
+        self.claim.write_if(end).await?;
+        self.claim.audit(&ended).await;
+        Ok(None)
     }
 }
 

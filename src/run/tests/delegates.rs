@@ -57,3 +57,13 @@ async fn parallel_delegates_share_their_callers_limits() {
         assert_eq!((world.steps_asked().len(), run.response()), (6, "T#1"), "{tool}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_delegate_that_times_out_on_a_stalled_instance_goes_on_under_the_new_holder() {
+    let (world, script) = (World::of(app("", "timeout: 40")), "T | delegate_helper D / look a 30");
+    world.strike("model", "D#0", Fault::StallBefore(45));
+    drop(world.start().chat(script));
+    pass(1).await;
+
+    assert_eq!(outputs(&world.start().answer(script).await), ["D#1", "did a"]);
+}
