@@ -95,10 +95,13 @@ impl Errand<'_> {
 
     async fn start(&self, python: &Python, worker: &Worker, call: &mut Call) -> Start {
         loop {
+            let place = call.place_in_line();
             if let Ok(started) = timeout(STALL, call.start()).await {
                 return if started { Start::Running } else { Start::Died };
             }
-            if worker.is_retired() || python.alive.len() < MAX_WORKERS {
+            // While its line moves a worker is only busy, and replacing it would lose the modules' state.
+            let is_stuck = call.place_in_line() == place;
+            if worker.is_retired() || is_stuck && python.alive.len() < MAX_WORKERS {
                 worker.retire(Some(self.name), "another call blocks it, and this one cannot start");
                 return Start::Blocked;
             }

@@ -1,6 +1,6 @@
 //! A process that has imported the tools, and the calls that it has open.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub struct Worker {
 struct State {
     last_id: u64,
     open: HashMap<u64, mpsc::UnboundedSender<Report>>,
+    /// The open calls that the process has not come to yet.
+    in_line: BTreeSet<u64>,
     /// It takes no more calls, and is killed when the open ones have ended.
     retired: bool,
 }
@@ -85,6 +87,7 @@ impl Worker {
             state.last_id += 1;
             let id = state.last_id;
             state.open.insert(id, sender);
+            state.in_line.insert(id);
             id
         };
         let context = context.map(|told| Context { told, state: told.state() });
@@ -101,6 +104,7 @@ impl Worker {
     fn close(&self, id: u64) {
         let mut state = self.state.lock();
         state.open.remove(&id);
+        state.in_line.remove(&id);
         if state.retired && state.open.is_empty() {
             self.kill.cancel();
         }
@@ -125,11 +129,17 @@ pub struct Call {
 }
 
 impl Call {
+    /// How many earlier calls have yet to start.
+    pub fn place_in_line(&self) -> usize {
+        self.worker.state.lock().in_line.range(..self.id).count()
+    }
+
     /// Waits until the worker is ready to run it, and lets it. False if the worker died first.
     pub async fn start(&mut self) -> bool {
         let Some(Report::Ask { request: Request::Start, .. }) = self.reports.recv().await else {
             return false;
         };
+        self.worker.state.lock().in_line.remove(&self.id);
         self.stage = Stage::Running;
         self.answer(Answer::Go);
         true
