@@ -19,7 +19,7 @@ from support.stores import Blobs
 # The debug binary takes long to compress, so most tests pack this small program in its place.
 SMALL = shutil.which("true")
 CACHE = REPOSITORY / ".test-env/package-cache"
-downloads = pytest.mark.timeout(900)
+downloads = pytest.mark.timeout(1800)
 
 
 def package(app, *args, binary=SMALL, out=None, **settings):

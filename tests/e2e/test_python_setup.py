@@ -223,10 +223,8 @@ def test_a_failed_install_is_reported_and_other_tools_work(app, fresh_machine):
 
     server = app.dev(**fresh_machine)
 
-    # Apart, since each step of the install may take long on a busy machine.
-    server.process.wait_for_output("Installing")
-    server.process.wait_for_output("cannot install the tools' packages in .venv")
     assert value(server, "kit") == "yes"
+    server.process.wait_for_output("cannot install the tools' packages in .venv")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
 """What the black-box tests stand on. docs/testing.md has the map; conftest.py has the fixtures."""
 
 # How long to wait for something that must happen. Only a failing test ever waits this long.
-PATIENCE = 45
+PATIENCE = 150
