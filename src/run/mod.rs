@@ -15,6 +15,7 @@ mod group_chat;
 mod handoff;
 mod next;
 mod orchestrator;
+mod retention;
 mod runtime;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ mod compaction;
 mod delegates;
 mod limits;
 mod resume;
+mod retention;
 mod simulation;
 mod takeover;
 mod world;
