@@ -4,18 +4,67 @@ use std::sync::Arc;
 
 use futures::future::Either;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
 use super::claim::Claim;
 use super::error::{Code, RunError};
 use super::{Choice, Finished, Runtime, Turn, Want};
 use crate::app::Agent;
-use crate::session::{Approval, CallRef, Decision, Event, Run, Session, SessionName, random_id};
+use crate::session::{
+    Approval, CallRef, Decision, Event, Log, LogError, Paths, Run, Session, SessionName, random_id,
+};
+use crate::store::{Store, StoreError};
 
 /// Finds an approval without scanning any log. The log has the last word on it.
 #[derive(Serialize, Deserialize)]
 struct Marker {
     session: SessionName,
     run: String,
+}
+
+/// Approvals that have markers and may never reach the log, through which erasure finds markers.
+struct Unrecorded {
+    ids: Vec<String>,
+    agent: String,
+    store: Arc<dyn Store>,
+    paths: Paths,
+    log: Arc<Log>,
+    run: String,
+    holder: String,
+}
+
+impl Drop for Unrecorded {
+    /// A run is dropped wherever it stands when it loses its claim, so this cannot be left to it.
+    fn drop(&mut self) {
+        let Some(tasks) = Handle::try_current().ok().filter(|_| !self.ids.is_empty()) else {
+            return;
+        };
+        let (ids, agent) = (std::mem::take(&mut self.ids), self.agent.clone());
+        let (store, paths, log) = (self.store.clone(), self.paths.clone(), self.log.clone());
+        let (run, holder) = (self.run.clone(), self.holder.clone());
+        tasks.spawn(async move {
+            // While the claim holds, an append whose reply was lost may yet arrive.
+            let has_use =
+                |run: &Run| run.is_held_by(&holder) || run.call_with_approval(&ids[0]).is_some();
+            if log.current().await.is_ok_and(|session| !session.run(&run).is_some_and(has_use)) {
+                _ = unmark(&*store, &paths, &agent, &ids).await;
+            }
+        });
+    }
+}
+
+/// The listed marker goes last, as it comes first: what a crash leaves, a listing finds and drops.
+async fn unmark(
+    store: &dyn Store,
+    paths: &Paths,
+    agent: &str,
+    ids: &[String],
+) -> Result<(), StoreError> {
+    for id in ids {
+        store.delete(&paths.approval(agent, id), None).await?;
+        store.delete(&paths.undecided_approval(agent, id), None).await?;
+    }
+    Ok(())
 }
 
 pub struct Undecided {
@@ -34,18 +83,34 @@ impl Runtime {
         let (store, paths, name) = (&self.sessions.store, &self.sessions.paths, &claim.log.name);
         let marker = Marker { session: name.clone(), run: claim.run.clone() };
         let agent = claim.read(|_, run| run.approving_agent(&name.agent).to_owned()).await?;
+        let mut unrecorded = Unrecorded {
+            ids: Vec::new(),
+            agent: agent.clone(),
+            store: store.clone(),
+            paths: paths.clone(),
+            log: claim.log.clone(),
+            run: claim.run.clone(),
+            holder: claim.holder.clone(),
+        };
         let mut events = Vec::new();
         for (call, roles) in unasked {
             let approval = random_id();
+            unrecorded.ids.push(approval.clone());
+            store.put(&paths.undecided_approval(&agent, &approval), None, &marker).await?;
             store.put(&paths.approval(&agent, &approval), None, &marker).await?;
-            store.put(&format!("{}/{approval}", paths.undecided(&agent)), None, &marker).await?;
             events.push(Event::ApprovalRequested { run: claim.run.clone(), call, approval, roles });
         }
         events.push(Event::RunParked { run: claim.run.clone() });
         let has_decision = |run: &Run| {
             run.open_calls().iter().any(|call| call.decision().is_some() && call.started.is_none())
         };
-        claim.write_if(|_, run| (!has_decision(run)).then(|| events.clone())).await
+        let is_parked =
+            claim.write_if(|_, run| (!has_decision(run)).then(|| events.clone())).await?;
+        let ids = std::mem::take(&mut unrecorded.ids);
+        if !is_parked {
+            _ = unmark(&**store, paths, &agent, &ids).await;
+        }
+        Ok(is_parked)
     }
 
     /// Records the first decision on an approval, and takes the run on as far as it then goes.
@@ -110,7 +175,7 @@ impl Runtime {
             }
         };
         // One that stays behind is dropped by the next listing.
-        _ = store.delete(&format!("{}/{id}", paths.undecided(&agent.slug)), None).await;
+        _ = store.delete(&paths.undecided_approval(&agent.slug, id), None).await;
         Ok((name, finished.await))
     }
 
@@ -121,13 +186,26 @@ impl Runtime {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<(Vec<Undecided>, Option<String>), RunError> {
-        let (store, folder) = (&self.sessions.store, self.sessions.paths.undecided(&agent.slug));
-        let page = store.list(&folder, cursor, limit).await?;
+        let (store, paths) = (&self.sessions.store, &self.sessions.paths);
+        let page = store.list(&paths.undecided(&agent.slug), cursor, limit).await?;
         let mut found = Vec::new();
         for approval in page.entries.into_iter().map(|entry| entry.name) {
-            let path = format!("{folder}/{approval}");
+            let path = paths.undecided_approval(&agent.slug, &approval);
             let Some((Marker { session, run }, _)) = store.get(&path).await? else { continue };
-            let run = self.sessions.open(&session).current().await?.run(&run).cloned();
+            let run = match self.sessions.open(&session).current().await {
+                Ok(session) => session.run(&run).cloned(),
+                // One damaged log must not hide the approvals of all others.
+                Err(error @ LogError::Unreadable(_)) => {
+                    let session = session.shown_id();
+                    tracing::warn!(
+                        agent = agent.slug,
+                        session,
+                        "an approval is not listed: {error}"
+                    );
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
             match run {
                 Some(run) if run.undecided_approvals().any(|(_, open)| open.id == approval) => {
                     found.push(Undecided { approval, session, run });
@@ -140,7 +218,10 @@ impl Runtime {
                         && run
                             .call_with_approval(&approval)
                             .is_some_and(|(_, asked)| asked.decision.is_none()) => {}
-                _ => store.delete(&path, None).await?,
+                Some(run) if run.call_with_approval(&approval).is_some() => {
+                    store.delete(&path, None).await?
+                }
+                _ => unmark(&**store, paths, &agent.slug, &[approval]).await?,
             }
         }
         Ok((found, page.next))

@@ -47,6 +47,10 @@ impl Paths {
         format!("undecided/{}/{agent}", self.app)
     }
 
+    pub fn undecided_approval(&self, agent: &str, id: &str) -> String {
+        format!("{}/{id}", self.undecided(agent))
+    }
+
     /// Names the session that a user continues when they name none.
     pub fn open_session(&self, agent: &str, owner: &Owner) -> String {
         format!("open/{}/{agent}/{owner}", self.app)

@@ -1,7 +1,13 @@
 //! A parked run costs nothing, and goes on from any instance once it is decided.
 
-use super::world::{Fault, World};
+use super::world::{Fault, World, name, request};
 use super::*;
+use crate::run::Want;
+
+/// How many approvals can be found by their id, and how many by a listing.
+fn markers(world: &World) -> [usize; 2] {
+    ["approvals", "undecided"].map(|folder| world.disk.lock().list(folder).entries.len())
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_parked_run_writes_nothing_for_days_and_then_goes_on_elsewhere() {
@@ -88,4 +94,71 @@ async fn a_slow_listing_hides_no_approval_of_a_run_that_is_resumed_meanwhile() {
 
     assert_eq!(listed, Ok(Vec::new()));
     assert_eq!(instance.undecided().await.unwrap(), approvals[1..]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_log_hides_no_other_approval_and_leaves_no_marker_once_erased() {
+    let world = World::new("approval: [pay]");
+    let instance = world.start();
+    instance.answer("T | pay a").await;
+    instance.turn("sound", Want::Prompt(request("U | pay b"))).await.unwrap();
+    let approvals = instance.undecided().await.unwrap();
+    {
+        let (mut disk, path) = (world.disk.lock(), world.path("s"));
+        let version = disk.read(&path, 0).unwrap().unwrap().version;
+        // The same lines again, which breaks their numbering.
+        disk.write(&path, Some(&version), |log| log.extend_from_within(..)).unwrap();
+    }
+
+    let later = world.start();
+    assert_eq!(code(later.chat("V").await), Code::Storage);
+    assert_eq!(later.undecided().await.unwrap(), approvals[1..]);
+
+    assert_eq!(later.runtime.erase(&name("s")).await, Ok(true));
+    assert_eq!(later.undecided().await.unwrap(), approvals[1..]);
+    assert_eq!(markers(&world), [1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_erased_as_it_parks_leaves_no_marker() {
+    let world = World::new("approval: [pay]");
+    world.strike("replace", "approvals/", Fault::StallAfter(2));
+    let parking = world.start().chat("T | pay a");
+    pass(1).await;
+    assert_eq!(world.start().runtime.erase(&name("s")).await, Ok(true));
+
+    assert_eq!(code(parking.await), Code::Interrupted);
+    pass(1).await;
+    assert_eq!(markers(&world), [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parking_that_a_decision_overtakes_leaves_no_marker() {
+    let world = World::new("approval: [pay]");
+    let (one, other) = (world.start(), world.start());
+    one.answer("T | pay a & delegate_helper H / pay b / pay c").await;
+    let approvals = one.undecided().await.unwrap();
+    world.strike("replace", "approvals/", Fault::StallAfter(2));
+    let (first, second) = tokio::join!(one.decide(&approvals[1], true), async {
+        pass(1).await;
+        other.decide(&approvals[0], true).await
+    });
+    first.and(second).unwrap().unwrap();
+    assert_eq!(world.begun(), ["a", "b"]);
+    assert_eq!(markers(&world), [3, 1]);
+
+    assert_eq!(one.runtime.erase(&name("s")).await, Ok(true));
+    assert_eq!(markers(&world), [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parking_whose_reply_is_lost_keeps_its_markers() {
+    let world = World::new("approval: [pay]");
+    let instance = world.start();
+    world.strike("append", "run_parked", Fault::LoseReply);
+    _ = instance.chat("T | pay a").await;
+    pass(1).await;
+
+    let approval = instance.undecided().await.unwrap().remove(0);
+    assert_eq!(outputs(&instance.decide(&approval, true).await.unwrap().unwrap().run), ["did a"]);
 }
