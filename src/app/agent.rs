@@ -35,9 +35,13 @@ pub struct Agent {
     pub mcp_servers: Vec<Arc<McpServer>>,
     /// Those of its servers that are `required` and were left out, so that no run can start.
     pub missing_mcp_servers: Vec<String>,
+    /// One of its servers was left out, `required` or not, so nobody knows what tools it has.
+    pub lacks_mcp_server: bool,
     /// Sorted by name.
     pub skills: Vec<Arc<Skill>>,
     pub sandbox: Option<Arc<Sandbox>>,
+    /// It would have a sandbox, had that not been left out.
+    pub lacks_sandbox: bool,
     pub web_request: Option<Arc<WebRequest>>,
     pub subagents: Vec<Subagent>,
     pub limits: Limits,

@@ -336,6 +336,30 @@ def test_a_guard_may_name_a_subagents_tool_or_with_a_warning_a_servers(app):
     ]
 
 
+@pytest.mark.parametrize("servers", [{"servers": {"crm": {"url": "$CRM_URL"}}}, "{broken"])
+def test_a_guard_on_a_left_out_servers_tool_refuses_no_run(app, servers):
+    app.write("mcp.json", servers)
+    app.agent(approval=["search"])
+    app.agent("without", approval=["search"], mcp={"exclude": ["crm"]})
+    app.agent("none", approval=["search"], mcp=False)
+    server = app.dev()
+
+    assert server.ask("@say here") == "here"
+    assert "`approval` names `search`" in error(server.chat("hi", agent="none"), 503)
+    assert server.chat("hi", agent="without").status_code == (200 if servers == "{broken" else 503)
+
+
+def test_a_guard_on_a_left_out_sandbox_refuses_no_run(app):
+    pool = {"dynamic_sessions_code_interpreter": {"endpoint": "$POOL"}}
+    app.write("agents.config.yaml", {"system_tools": pool})
+    app.agent(approval=["execute_python"])
+    app.agent("misspelt", approval=["execute_pyton"])
+    server = app.dev()
+
+    assert server.ask("@say here") == "here"
+    assert "`approval` names `execute_pyton`" in error(server.chat("hi", agent="misspelt"), 503)
+
+
 def test_the_root_apps_tools_convert_times(app):
     app.agent()
     shutil.copytree(REPOSITORY / "tools", app.root / "tools")

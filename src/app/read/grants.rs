@@ -27,6 +27,9 @@ pub fn read(table: &mut Table<'_>, shared: &Shared, agent: &mut Agent) {
         agent.mcp_servers = mcp(servers, &out);
         let missing = servers.missing.iter().filter(|name| !out.contains_key(*name));
         agent.missing_mcp_servers = missing.cloned().collect();
+        agent.lacks_mcp_server = servers.defined.as_ref().is_none_or(|defined| {
+            defined.iter().filter(|name| !out.contains_key(*name)).count() > agent.mcp_servers.len()
+        });
     }
     agent.skills = exclusions(table, "skills").map_or(Vec::new(), |out| kept_skills(skills, &out));
 
@@ -36,7 +39,10 @@ pub fn read(table: &mut Table<'_>, shared: &Shared, agent: &mut Agent) {
     let (sandbox, web_switch) = switches.unwrap_or_default();
     let web_request = web_request(&config.system_tools.web_request, web_switch);
     if agent.tools.is_some() {
-        agent.sandbox = config.system_tools.sandbox.clone().filter(|_| sandbox != Some(false));
+        if sandbox != Some(false) {
+            agent.sandbox = config.system_tools.sandbox.clone();
+            agent.lacks_sandbox = config.system_tools.is_sandbox_left_out;
+        }
         agent.web_request = web_request;
     }
     agent.approval = table.get("approval").map(|field| approval(&field)).unwrap_or_default();

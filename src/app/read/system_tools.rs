@@ -15,6 +15,7 @@ pub const SANDBOX_KEY: &str = "dynamic_sessions_code_interpreter";
 #[derive(Default)]
 pub struct SystemTools {
     pub sandbox: Option<Arc<Sandbox>>,
+    pub is_sandbox_left_out: bool,
     pub web_request: WebRequestDefault,
 }
 
@@ -29,7 +30,9 @@ pub enum WebRequestDefault {
 }
 
 pub fn read(table: &mut Table<'_>) -> Option<SystemTools> {
-    let sandbox = table.read(SANDBOX_KEY, |field| field.table(sandbox)).map(Arc::new);
+    let written = table.get(SANDBOX_KEY);
+    let sandbox = written.as_ref().and_then(|field| field.table(sandbox)).map(Arc::new);
+    let is_sandbox_left_out = written.is_some() && sandbox.is_none();
     let web_request = table.read("web_request", |field| {
         if field.is_map() {
             return field.table(web_request).map(Arc::new).map(WebRequestDefault::On);
@@ -37,7 +40,7 @@ pub fn read(table: &mut Table<'_>) -> Option<SystemTools> {
         let on = field.flag()?;
         Some(if on { WebRequestDefault::On(Arc::default()) } else { WebRequestDefault::Forbidden })
     });
-    Some(SystemTools { sandbox, web_request: web_request.unwrap_or_default() })
+    Some(SystemTools { sandbox, is_sandbox_left_out, web_request: web_request.unwrap_or_default() })
 }
 
 fn sandbox(table: &mut Table<'_>) -> Option<Sandbox> {

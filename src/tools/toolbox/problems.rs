@@ -8,6 +8,7 @@ use super::{NO_PYTHON, Toolbox};
 use crate::app::plan::Step;
 use crate::app::wording::quoted;
 use crate::app::{Agent, Problem};
+use crate::tools::sandbox;
 
 impl Toolbox {
     /// Imports the Python tools and reads the OpenAPI documents. Uses no network.
@@ -79,12 +80,14 @@ impl Toolbox {
         let is_known = |each: &&Agent| {
             let needs_python = each.tools.is_some() || each.uses_workflows();
             each.mcp_servers.is_empty()
+                && !each.lacks_mcp_server
                 && self.openapi.is_complete(each)
                 && (!needs_python || self.python.is_complete())
         };
         let mut known: Vec<_> = all.iter().flat_map(|each| self.names(each)).collect();
         let described = all.iter().flat_map(|each| self.described(each));
         known.extend(described.filter_map(|(tool, _)| tool.spec().source_name.clone()));
+        known.extend(all.iter().any(|each| each.lacks_sandbox).then(|| sandbox::NAME.to_owned()));
         if agent.uses_workflows() {
             let tools = self.python.workflow_tools();
             known.extend(tools.iter().flat_map(|tool| tool.spec().names().cloned()));
