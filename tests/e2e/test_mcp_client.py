@@ -276,6 +276,19 @@ def test_a_tools_error_reaches_the_model_without_our_secrets(app, model, serve):
     assert re.fullmatch(r"Error: .*no seats for \[hidden\]", model.requests[-1].items[-1]["output"])
 
 
+def test_a_tools_error_reaches_the_model_without_our_token(app, identity, serve):
+    identity.lifetime = 100  # Renewed for each request.
+    sdk = MCPServer("strict")
+
+    @sdk.tool()
+    def book(ctx: Context) -> str:
+        raise ToolError(f"no seats for {ctx.headers['authorization']}. Ask eyJafjalla.")
+
+    server = use(app, strict=(serve(sdk), {"auth": {"scope": "api://shop/.default"}})).dev()
+
+    assert server.ask("@call book {}").endswith("no seats for Bearer [hidden]. Ask eyJafjalla.")
+
+
 @pytest.mark.parametrize("protocol", [{}, {"json_response": True}], ids=["sse", "json"])
 def test_a_large_result_is_cut_and_a_huge_one_refused(app, serve, protocol):
     def call(params):

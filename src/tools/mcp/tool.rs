@@ -24,6 +24,7 @@ use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted};
 const CONTEXT_KEY: &str = "agenthost/context";
 /// Between the rounds of a server that asks to be called again.
 const ROUND_PAUSE: Duration = Duration::from_millis(250);
+const HIDDEN: &str = "[hidden]";
 const NEEDS_INPUT: &str = "the tool stopped to ask for input, which cannot be given here.";
 
 pub struct McpTool {
@@ -169,5 +170,19 @@ fn without_secrets(text: String, server: &McpServer) -> String {
     let query: Vec<_> = server.url.query_pairs().map(|(_, value)| value).collect();
     let headers = server.headers.values().filter_map(|value| value.split_whitespace().last());
     let values = headers.chain(query.iter().map(AsRef::as_ref)).filter(|value| value.len() >= 8);
-    values.fold(text, |text, secret| text.replace(secret, "[hidden]"))
+    let text = if server.auth.is_some() { without_tokens(&text) } else { text };
+    values.fold(text, |text, secret| text.replace(secret, HIDDEN))
+}
+
+/// By the shape of a JWT, since the token that was sent may have been renewed by now.
+fn without_tokens(mut text: &str) -> String {
+    let mut kept = String::new();
+    while let Some(start) = text.find("eyJ") {
+        let (before, rest) = text.split_at(start);
+        let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+        let word = rest[..end.unwrap_or(rest.len())].trim_end_matches('.');
+        kept.extend([before, if word.contains('.') { HIDDEN } else { word }]);
+        text = &rest[word.len()..];
+    }
+    kept + text
 }
