@@ -2,11 +2,14 @@
 
 mod tls;
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use encoding_rs::{Encoding, UTF_8};
+use mime::Mime;
 
 /// Built on first use.
 #[derive(Clone, Debug, Default)]
@@ -52,4 +55,11 @@ pub async fn read_up_to(
         }
     }
     Ok((body.freeze(), false))
+}
+
+/// The text of a body, in the charset that its `Content-Type` names, or else in UTF-8.
+pub fn decode<'b>(body: &'b [u8], content_type: &str) -> Cow<'b, str> {
+    let named =
+        |parsed: Mime| Encoding::for_label(parsed.get_param(mime::CHARSET)?.as_str().as_bytes());
+    content_type.parse().ok().and_then(named).unwrap_or(UTF_8).decode(body).0
 }

@@ -271,10 +271,12 @@ def test_credentials_are_the_apps_and_never_the_models(api, identity, app, model
 def test_what_the_model_is_told_of_each_reply(api, app):
     server = serve(app, {"/x": {"get": operation("read")}})
     latin = {"content-type": "text/plain; charset=ISO-8859-1"}
+    roundabout = {"content-type": 'text/plain; Charset="ISO-8859-1"; format=flowed'}
 
     for reply, told in [
         (Reply(204, b""), (True, "HTTP 204 No Content")),
         (Reply(200, b"caf\xe9", latin), (True, "café")),
+        (Reply(200, b"caf\xe9", roundabout), (True, "café")),
         (Reply(200, b"\x89PNG\0"), (True, "[5 bytes that are not text]")),
         (Reply(404, b"x" * 9000), (False, f"Error: HTTP 404 Not Found: {'x' * 2000}…")),
         (

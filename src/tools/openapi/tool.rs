@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use encoding_rs::{Encoding, UTF_8};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Request, Response, StatusCode};
 use serde_json::{Map, Value};
@@ -12,7 +11,7 @@ use super::{arguments, request};
 use crate::app::TokenAuth;
 use crate::app::api::{Api, Operation, plain_name};
 use crate::azure::Identities;
-use crate::net::{read_up_to, root_cause};
+use crate::net::{decode, read_up_to, root_cause};
 use crate::session::ToolResult;
 use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted, succeeded};
 
@@ -115,16 +114,13 @@ impl ApiTool {
         let status = response.status();
         let content_type =
             response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let charset = content_type
-            .and_then(|it| it.split_once("charset="))
-            .map(|(_, it)| it.trim_matches('"'));
-        let encoding = charset.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let content_type = content_type.unwrap_or_default().to_owned();
         let (bytes, has_more) = match read_up_to(response, MAX_REPLY_BYTES).await {
             Ok(read) => read,
             Err(error) if status.is_success() => return self.lost(error),
             Err(_) => Default::default(),
         };
-        let mut text = encoding.unwrap_or(UTF_8).decode(&bytes).0.into_owned();
+        let mut text = decode(&bytes, &content_type).into_owned();
         if text.contains('\0') {
             text = format!("[{} bytes that are not text]", bytes.len());
         }

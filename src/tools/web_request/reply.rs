@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use encoding_rs::{Encoding, UTF_8};
-use mime::Mime;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use url::{Position, Url};
 
 use crate::json::one_line;
+use crate::net::decode;
 use crate::tools::json_result::fitted;
 
 const DROPPED_HEADERS: [&str; 6] = [
@@ -79,7 +78,7 @@ impl Reply {
             let response_bytes = Some(bytes.len());
             return write(Shown { body_omitted_reason: Some("binary"), response_bytes, ..bare });
         }
-        let (text, ..) = charset(content_type).unwrap_or(UTF_8).decode(bytes);
+        let text = decode(bytes, content_type);
         let is_json =
             matches!(&*essence, "application/json" | "text/json") || essence.ends_with("+json");
         let json = (is_json && !self.is_cut).then(|| one_line(&text)).flatten();
@@ -122,11 +121,6 @@ impl Reply {
 
 fn text_of(value: &HeaderValue) -> String {
     String::from_utf8_lossy(value.as_bytes()).into_owned()
-}
-
-fn charset(content_type: &str) -> Option<&'static Encoding> {
-    let parsed: Mime = content_type.parse().ok()?;
-    Encoding::for_label(parsed.get_param(mime::CHARSET)?.as_str().as_bytes())
 }
 
 fn is_text(essence: &str) -> bool {
