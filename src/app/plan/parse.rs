@@ -19,6 +19,22 @@ const MAX_REPEATS: u64 = 10_000;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
+/// The keys that only some types of task have.
+const STEP_KEYS: [&str; 13] = [
+    "for_each",
+    "execution",
+    "tool",
+    "args",
+    "agent",
+    "task",
+    "session",
+    "duration",
+    "until",
+    "event",
+    "roles",
+    "timeout",
+    "on_timeout",
+];
 
 pub fn parse(written: &[Value], author: Author) -> Result<Plan, Vec<Flaw>> {
     if written.is_empty() || written.len() > author.max_tasks() {
@@ -100,17 +116,7 @@ impl Reader<'_> {
             (*policy, continue_on_error) = execution.unwrap_or_default();
         } else if step.is_none() {
             // Which keys belong here depends on the step, so none is called unknown.
-            members.known.extend([
-                "for_each",
-                "execution",
-                "tool",
-                "args",
-                "agent",
-                "task",
-                "duration",
-                "until",
-                "event",
-            ]);
+            members.known.extend(STEP_KEYS);
         }
         Some(Task {
             id: id?,

@@ -42,6 +42,15 @@ fn every_key() -> Value {
 }
 
 #[test]
+fn a_misspelt_type_is_the_only_flaw_of_its_task() {
+    for index in 0..every_key().as_array().unwrap().len() {
+        let mut tasks = every_key();
+        tasks[index]["type"] = "aproval".into();
+        assert_eq!(flaws(tasks, Author::Person), [format!("{index}.type")]);
+    }
+}
+
+#[test]
 fn every_key_of_a_written_plan_is_read() {
     let seconds = Duration::from_secs;
     let task = |id: &str, step| Task {
