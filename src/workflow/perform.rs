@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::machine::{Call, Job, Phase};
+use super::machine::{Call, Failure, Job, Phase};
 use super::record::{Command, Event, Outcome, Record};
 use super::{WorkflowId, Workflows};
 use crate::json::storable;
@@ -161,6 +161,19 @@ impl Workflows {
     pub(super) async fn wind_up(&self, log: &Log<Record>) -> Result<(), RunError> {
         self.cancel_agents(log).await?;
         let sessions = &self.runtime.sessions;
-        Ok(sessions.store.delete(&log.name.active_marker(&sessions.paths), None).await?)
+        let marker = log.name.active_marker(&sessions.paths);
+        let failure =
+            log.cached().await.machine.as_ref().and_then(|machine| match &machine.phase {
+                Phase::Failed(failure) => Some((machine.start.clone(), failure.clone())),
+                _ => None,
+            });
+        // Once the marker is gone, this has been said.
+        if let Some((start, Failure { job: task, code, message: cause, .. })) = failure
+            && sessions.store.read(&marker, 0).await?.is_some()
+        {
+            let (agent, workflow) = (&start.session.agent, &start.id);
+            tracing::warn!(agent, workflow, task, code, ?cause, "workflow failed");
+        }
+        Ok(sessions.store.delete(&marker, None).await?)
     }
 }

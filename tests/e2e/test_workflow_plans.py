@@ -144,6 +144,17 @@ def test_input_that_does_not_fit_the_plan_fails_it_and_names_the_reference(site)
     )
 
 
+def test_a_failure_is_logged(site):
+    flow = site.begin("relay")
+
+    line = site.server.process.wait_for_output(f".*workflow failed.*{flow.id}.*").group()
+
+    assert line.split("workflow failed ")[1] == (
+        f'agent="relay" workflow="{flow.id}" task="first" code="workflow_reference_unresolved" '
+        'cause="${input.topic} has no value"'
+    )
+
+
 @AGENTS.plan(
     "retried",
     task("flaky", tool="count", args={"failures": "${input.failures}"}, execution={"retry": RETRY}),
