@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anstream::{eprintln, println};
 use anyhow::{Context, anyhow, ensure};
-use tokio::sync::RwLock;
+use tokio::sync::{RwLock, RwLockWriteGuard};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::banner;
@@ -19,6 +22,9 @@ use crate::dev::{DevHost, Watcher};
 use crate::model;
 use crate::session::User;
 use crate::workflow::{Driver, LocalDriver};
+
+/// How long requests wait for a reload.
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
 
 /// What stays the same from one version of the app to the next.
 struct Dev {
@@ -66,8 +72,8 @@ pub(super) async fn run(
         drop(project.tools);
         loop {
             watcher.changed().await;
-            // Requests wait meanwhile, so that none made after a save gets the version before it.
-            dev.reload(&mut *reloading.write().await, &mut problems).await;
+            let (project, mut serving) = dev.load(&reloading).await;
+            dev.replace(&mut serving, project, &mut problems);
         }
     });
 
@@ -116,11 +122,29 @@ impl Dev {
         Ok(Serving { host, stop_triggers })
     }
 
+    /// Requests wait meanwhile, so that one made after a save gets the saved version, but not for
+    /// long: an import may hang.
+    async fn load<'s>(
+        &self,
+        serving: &'s RwLock<Serving>,
+    ) -> (Project, RwLockWriteGuard<'s, Serving>) {
+        let held = serving.write().await;
+        let mut loading = pin!(async {
+            let mut project = self.source.open();
+            project.tools.python.develop();
+            project.check_tools().await;
+            project
+        });
+        if let Ok(project) = timeout(LONGEST_HOLD, &mut loading).await {
+            return (project, held);
+        }
+        drop(held);
+        eprintln!("still loading the tools; the last good version is served meanwhile\n");
+        (loading.await, serving.write().await)
+    }
+
     /// `problems` are those of the version that is being served.
-    async fn reload(&self, serving: &mut Serving, problems: &mut Vec<Problem>) {
-        let mut project = self.source.open();
-        project.tools.python.develop();
-        project.check_tools().await;
+    fn replace(&self, serving: &mut Serving, project: Project, problems: &mut Vec<Problem>) {
         project.print_problems();
         serving.host.report(project.problems.clone());
 

@@ -68,6 +68,20 @@ def test_a_tool_is_reloaded_unless_it_fails_to_import(app):
     assert server.ask("@call version {}") == "results: two"
 
 
+def test_the_last_good_version_is_served_while_an_import_hangs(app):
+    app.agent()
+    app.write("tools/version.py", TOOL.format("one"))
+    server = app.dev()
+    assert server.ask("@call version {}") == "results: one"
+    hang = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.01)\n"
+
+    save(server, lambda: app.write("tools/version.py", hang + TOOL.format("two")), "still loading")
+    assert server.ask("@call version {}") == "results: one"
+
+    save(server, lambda: app.write("go", ""))
+    assert server.ask("@call version {}") == "results: two"
+
+
 def test_a_module_that_a_tool_imports_is_reloaded(app):
     app.agent()
     app.write("lib/release.py", "NAME = 'one'")
