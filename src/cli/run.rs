@@ -102,6 +102,7 @@ impl Client {
         if project.has_errors() {
             project.print_problems();
         }
+        ensure!(!app.agents.is_empty(), "there is no agent to run");
         let slugs: Vec<_> = app.agents.iter().map(|agent| agent.slug.as_str()).collect();
         let agent = agent
             .with_context(|| {

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import PATIENCE
-from support.app import trigger
+from support.app import REPOSITORY, trigger
 from support.client import error
 from support.mailer import mail
 from support.model import USAGE
@@ -324,3 +324,27 @@ def test_the_handler_serves_the_chat_page_and_no_home_page(app):
     host = app.handler()
     assert "<title>main</title>" in host.get("agents/main/").text
     error(host.get("admin/home/app"), 404)
+
+
+@pytest.mark.parametrize(
+    ("name", "route", "sample"),
+    [
+        ("approval", "expense", {"amount": 120}),
+        ("fan-out", "reviews", {"reviews": ["Quick delivery", "Arrived broken"]}),
+        ("long-job", "export", {"rows": 1000}),
+        ("monitor", "parcel", {"parcel": "P1"}),
+        ("saga", "trip", {"card": "expired"}),
+        ("sequence", "article", {"topic": "owls"}),
+    ],
+)
+def test_the_home_page_offers_an_examples_input(bare_app, page, name, route, sample):
+    example, stored = REPOSITORY / "examples" / name, shutil.ignore_patterns(".agenthost")
+    shutil.copytree(example, bare_app.root, ignore=stored, dirs_exist_ok=True)
+    server = bare_app.dev()
+
+    page.goto(server.url)
+    page.get_by_text("Fire it by hand").click()
+
+    assert json.loads(page.locator(".fire textarea").input_value()) == sample
+    assert server.post(route, json=sample).status_code == 202
+    assert server.post(route, json={}).status_code == 400

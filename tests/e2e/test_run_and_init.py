@@ -88,6 +88,14 @@ def test_a_plan_is_run_to_its_end(app):
     }
 
 
+def test_an_empty_folder_is_told_to_add_an_agent(bare_app):
+    result = bare_app.run("run", "main", "hi")
+
+    assert result.returncode == 1
+    assert "add a file named like `helper.agent.md`" in result.stderr
+    assert result.stderr.endswith("there is no agent to run\n")
+
+
 def test_a_new_app_calls_its_tool_with_nothing_configured(bare_app):
     assert bare_app.run("init").returncode == 0
 
