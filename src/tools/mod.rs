@@ -19,13 +19,15 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 pub use context::ToolContext;
-pub use python::{PACKAGED_PYTHON, PYTHON_FILES, RECORD_FILE, Recorded, python_command, python_of};
+pub use python::{
+    PACKAGED_PYTHON, PYTHON_FILES, RECORD_FILE, Recorded, WorkflowTool, python_command, python_of,
+};
 pub use rust::{RustTool, ToolError};
 pub use shared::{Shared, SharedValues};
 pub use system::Role;
 pub use toolbox::{Toolbox, Toolset};
 pub use workflow_tool::{
-    FailureKind, TaskContext, TaskFailure, WORKFLOW_CONTROLS, WorkflowTool, WorkflowToolSpec,
+    FailureKind, TaskContext, TaskFailure, WORKFLOW_CONTROLS, WorkflowToolSpec,
 };
 
 use crate::session::{Outcome, ToolResult};

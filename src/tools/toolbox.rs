@@ -100,7 +100,7 @@ impl Toolbox {
     }
 
     /// Those that a plan may call, whatever an agent's `tools` key says.
-    pub async fn workflow_tools(&self) -> Result<Vec<Arc<dyn WorkflowTool>>, String> {
+    pub async fn workflow_tools(&self) -> Result<Vec<Arc<WorkflowTool>>, String> {
         self.python.discover().await.then(|| self.python.workflow_tools()).ok_or(NO_PYTHON.into())
     }
 

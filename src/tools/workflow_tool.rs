@@ -1,10 +1,7 @@
-//! Tools that a workflow's plan may call. Each runs at least once, and returns data.
+//! What describes a tool that a workflow's plan may call. It runs at least once, and returns data.
 
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::ToolContext;
 use crate::app::plan::Policy;
 
 /// The tools with which a model starts and follows workflows.
@@ -82,17 +79,4 @@ impl TaskFailure {
     pub fn contract(message: impl Into<String>) -> Self {
         FailureKind::HandlerContract.because("workflow_task_handler_contract", message)
     }
-}
-
-#[async_trait]
-pub trait WorkflowTool: Send + Sync {
-    fn spec(&self) -> &WorkflowToolSpec;
-
-    /// The future is dropped at the attempt's timeout.
-    async fn call(
-        &self,
-        args: Map<String, Value>,
-        context: ToolContext,
-        task: TaskContext,
-    ) -> Result<Value, TaskFailure>;
 }

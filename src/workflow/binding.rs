@@ -10,7 +10,7 @@ use crate::app::{Agent, App, Problem, Trigger};
 use crate::session::User;
 use crate::tools::{Toolbox, WorkflowTool, WorkflowToolSpec};
 
-pub type Tools = Vec<Arc<dyn WorkflowTool>>;
+pub type Tools = Vec<Arc<WorkflowTool>>;
 
 /// The app's workflow tools, less those that the agent excludes.
 pub async fn tools_of(toolbox: &Toolbox, agent: &Agent) -> Result<Tools, String> {

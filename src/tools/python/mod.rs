@@ -27,15 +27,15 @@ pub use embedded::FILES as PYTHON_FILES;
 pub use interpreter::{PACKAGED_PYTHON, choose as python_of};
 pub use process::command as python_command;
 pub use record::{RECORD_FILE, Recorded};
+pub use workflow_tool::WorkflowTool;
 
-use super::{Tool, WorkflowTool, WorkflowToolSpec};
+use super::{Tool, WorkflowToolSpec};
 use crate::app::{App, Place, Problem};
 use launch::{Launch, Purpose, tool_files};
 use protocol::Described;
 use secrets::Secrets;
 use tool::PythonTool;
 use worker::Worker;
-use workflow_tool::PythonWorkflowTool;
 
 type Starting = Shared<BoxFuture<'static, Result<Arc<Worker>, Problem>>>;
 
@@ -55,7 +55,7 @@ pub struct Python {
 #[derive(Default)]
 struct Known {
     tools: Vec<Arc<PythonTool>>,
-    workflow_tools: Vec<Arc<dyn WorkflowTool>>,
+    workflow_tools: Vec<Arc<WorkflowTool>>,
     /// No file failed, so there are no others.
     is_complete: bool,
 }
@@ -84,7 +84,7 @@ impl Python {
     }
 
     /// Those known so far.
-    pub fn workflow_tools(&self) -> Vec<Arc<dyn WorkflowTool>> {
+    pub fn workflow_tools(&self) -> Vec<Arc<WorkflowTool>> {
         self.known.lock().iter().flat_map(|known| known.workflow_tools.clone()).collect()
     }
 
@@ -199,7 +199,7 @@ impl Python {
         let workflow_tools = for_workflows
             .iter()
             .cloned()
-            .map(|spec| Arc::new(PythonWorkflowTool { spec, python: Arc::downgrade(self) }) as _);
+            .map(|spec| Arc::new(WorkflowTool { spec, python: Arc::downgrade(self) }));
         Known { tools: tools.collect(), workflow_tools: workflow_tools.collect(), is_complete }
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Weak;
 
-use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 use super::Python;
@@ -12,9 +11,7 @@ use super::protocol::{Class, DescribedForWorkflows, Done};
 use crate::app::wording::quoted;
 use crate::app::{Problem, plan};
 use crate::tools::FailureKind::{HandlerTerminal, HandlerTransient};
-use crate::tools::{
-    TaskContext, TaskFailure, ToolContext, WORKFLOW_CONTROLS, WorkflowTool, WorkflowToolSpec,
-};
+use crate::tools::{TaskContext, TaskFailure, ToolContext, WORKFLOW_CONTROLS, WorkflowToolSpec};
 
 /// `None` for a tool that no plan may use. If that is a mistake, `problems` says which.
 pub fn vet(
@@ -56,12 +53,12 @@ pub fn vet(
     }
 }
 
-pub struct PythonWorkflowTool {
-    pub spec: WorkflowToolSpec,
-    pub python: Weak<Python>,
+pub struct WorkflowTool {
+    pub(super) spec: WorkflowToolSpec,
+    pub(super) python: Weak<Python>,
 }
 
-impl PythonWorkflowTool {
+impl WorkflowTool {
     /// It may be known from the record, and must not have skipped a guard that it has now.
     fn is_in(&self, catalog: &Catalog) -> bool {
         catalog.workflow_tools.iter().any(|live| {
@@ -70,15 +67,13 @@ impl PythonWorkflowTool {
                 && live.takes_context == self.spec.takes_context
         })
     }
-}
 
-#[async_trait]
-impl WorkflowTool for PythonWorkflowTool {
-    fn spec(&self) -> &WorkflowToolSpec {
+    pub fn spec(&self) -> &WorkflowToolSpec {
         &self.spec
     }
 
-    async fn call(
+    /// The future is dropped at the attempt's timeout.
+    pub async fn call(
         &self,
         arguments: Map<String, Value>,
         context: ToolContext,
