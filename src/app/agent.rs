@@ -10,6 +10,9 @@ use super::plan::{Flaw, Plan};
 use super::syntax::Node;
 use super::{Auth, McpServer, Place, Sandbox, Skill, Trigger, WebRequest};
 
+/// The tool that `sessions.end_tool` gives the model.
+pub const END_TOOL: &str = "end_conversation";
+
 #[derive(Clone, Debug, Default)]
 pub struct Agent {
     pub slug: String,
@@ -153,13 +156,21 @@ pub enum TeamPattern {
 
 impl Subagent {
     pub fn tool_name(&self) -> String {
-        format!("delegate_{}", self.slug)
+        Self::tool_name_of(&self.slug)
+    }
+
+    pub fn tool_name_of(slug: &str) -> String {
+        format!("delegate_{slug}")
     }
 }
 
 impl Agent {
     pub fn uses_workflows(&self) -> bool {
         self.workflows.is_some() || self.plan.is_some()
+    }
+
+    pub fn may_use_python(&self) -> bool {
+        self.tools.is_some() || self.uses_workflows()
     }
 }
 

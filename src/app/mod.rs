@@ -68,6 +68,11 @@ impl App {
         format!("{slash}{}/agents/{}", self.route_prefix, agent.slug)
     }
 
+    /// The tools that any agent guards, since a caller's guards bind its delegates too.
+    pub fn guarded_tools(&self) -> impl Iterator<Item = &String> {
+        self.agents.iter().flat_map(|agent| agent.approval.keys().chain(agent.tool_roles.keys()))
+    }
+
     pub fn agent(&self, slug: &str) -> Option<&Arc<Agent>> {
         self.agents.iter().find(|agent| agent.slug == slug)
     }

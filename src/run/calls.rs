@@ -14,9 +14,9 @@ use super::error::{Code, RunError, timed_out};
 use super::next::{Action, action};
 use super::tool_call::cut;
 use crate::app::Agent;
-use crate::session::{Call, CallRef, Ending, Event, Outcome, Run, Session, ToolResult};
+use crate::session::{Call, CallRef, Ending, Event, Run, Session, ToolResult};
 use crate::telemetry::Span;
-use crate::tools::{Tool, ToolSpec, failed, parse_arguments, schema_of, succeeded};
+use crate::tools::{Tool, ToolSpec, failed, parse_arguments, schema_of, succeeded, unknown};
 
 pub(super) enum Callable {
     Tool(Arc<dyn Tool>),
@@ -214,11 +214,10 @@ impl Worker<'_> {
             let open = run.unanswered(&at.delegate_thread()).into_iter();
             ended = open.filter_map(|(at, call)| call.started.and(Some(at))).collect();
             ended.push(at.clone());
-            let unknown = ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME);
             let finished = |call: &CallRef| Event::ToolFinished {
                 run: run.id.clone(),
                 call: call.clone(),
-                result: if *call == at { &result } else { &unknown }.clone(),
+                result: if *call == at { result.clone() } else { unknown() },
             };
             Some(ended.iter().map(finished).collect())
         };
@@ -230,7 +229,7 @@ impl Worker<'_> {
 
 fn no_such_tool(call: &Call, tools: &[Callable]) -> ToolResult {
     if call.started.is_some() {
-        return ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME);
+        return unknown();
     }
     let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
     let choice = if names.is_empty() {

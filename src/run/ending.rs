@@ -8,11 +8,9 @@ use serde_json::{Map, Value, json};
 use super::Runtime;
 use super::admission::{close_left, closed, is_left, no_such_run, no_such_session};
 use super::error::{Code, RunError};
-use crate::app::{Agent, SessionPolicy};
+use crate::app::{Agent, END_TOOL, SessionPolicy};
 use crate::session::{Ending, Event, Log, Run, Session, ToolResult};
 use crate::tools::{Tool, ToolContext, ToolSpec, succeeded};
-
-const END_TOOL: &str = "end_conversation";
 
 /// The events that end `run`, and close its session if that was the last turn.
 pub(super) fn ending_events(

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::app::Limits;
-use crate::session::{Call, Ending, Outcome, Run, Step, ThreadName, ToolResult};
-use crate::tools::{ToolSpec, failed};
+use crate::session::{Call, Ending, Run, Step, ThreadName, ToolResult};
+use crate::tools::{ToolSpec, failed, unknown};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Next {
@@ -100,7 +100,7 @@ pub(super) fn action(
 ) -> Action {
     let is_new = call.started.is_none();
     if !is_new && !tool.idempotent {
-        return Action::Answer(ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME));
+        return Action::Answer(unknown());
     }
     if is_new && (step.limited || budget.calls <= 0 || !budget.has_tokens) {
         return Action::Answer(failed(

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Store, StoreError, Version};
+use super::{Entry, Store, StoreError, Version, random_id};
 
 const VERSION: u32 = 1;
 
@@ -38,11 +38,7 @@ impl dyn Store {
         expected: Option<&Version>,
         value: impl Serialize,
     ) -> Result<bool, StoreError> {
-        let document = Document {
-            agenthost_document: VERSION,
-            value,
-            id: uuid::Uuid::new_v4().simple().to_string(),
-        };
+        let document = Document { agenthost_document: VERSION, value, id: random_id() };
         let bytes = serde_json::to_vec(&document)
             .map_err(|error| StoreError::Unavailable(error.to_string()))?;
         match self.replace(name, expected, bytes.into()).await {

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use async_trait::async_trait;
 
 use super::files::{found, write_whole};
-use super::{Message, Queue, StoreError};
+use super::{Message, Queue, StoreError, random_id};
 
 pub struct FileQueue {
     pub root: PathBuf,
@@ -26,7 +26,7 @@ fn file_name(hidden_for: Duration, dequeue_count: u64, id: &str) -> String {
 #[async_trait]
 impl Queue for FileQueue {
     async fn send(&self, text: &str, delay: Duration) -> Result<(), StoreError> {
-        let name = file_name(delay, 0, &uuid::Uuid::new_v4().simple().to_string());
+        let name = file_name(delay, 0, &random_id());
         Ok(write_whole(&self.root, &self.folder.join(name), text.as_bytes())?)
     }
 

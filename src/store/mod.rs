@@ -31,6 +31,11 @@ use crate::settings::Settings;
 /// The most that one block of an append blob holds on every version of the service.
 pub const BLOCK_BYTES: usize = 4 * 1024 * 1024;
 
+/// 32 random hex digits.
+pub fn random_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
 /// Stands for a log's whole content at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version(pub String);

@@ -13,6 +13,7 @@ use super::instruments::Calls;
 use super::pipeline::Pipeline;
 use super::span::{CANCELLED, Open, content, count, shows_content, text};
 use super::{PIPELINE, Span};
+use crate::app::Subagent;
 use crate::session::{Outcome, ToolResult};
 
 const STAGE: &str = "af.lifecycle_stage";
@@ -44,7 +45,7 @@ impl Span {
 
     pub fn delegate(slug: &str, task: &str, timeout: Duration) -> Self {
         Self::new(|pipeline| {
-            let open = open_tool(pipeline, &format!("delegate_{slug}"), close_delegate);
+            let open = open_tool(pipeline, &Subagent::tool_name_of(slug), close_delegate);
             open.set([
                 KeyValue::new(STAGE, "tool_execution"),
                 text("af.delegate.specialist", slug),

@@ -30,7 +30,7 @@ pub use workflow_tool::{
     FailureKind, TaskContext, TaskFailure, WORKFLOW_CONTROLS, WorkflowToolSpec,
 };
 
-use crate::session::{Outcome, ToolResult};
+use crate::session::{Call, Outcome, ToolResult};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolSpec {
@@ -78,6 +78,11 @@ pub fn interrupted(what: impl std::fmt::Display) -> ToolResult {
         Outcome::Unknown,
         format!("Error: {what}. Its outcome is unknown: it may have taken effect."),
     )
+}
+
+/// For a call that began, and that nobody saw end.
+pub fn unknown() -> ToolResult {
+    ToolResult::new(Outcome::Unknown, Call::UNKNOWN_OUTCOME)
 }
 
 /// Reads a call's arguments, or tells the model which one is wrong.

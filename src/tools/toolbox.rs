@@ -12,7 +12,7 @@ use super::python::Python;
 use super::sandbox;
 use super::system::{Role, SystemTools};
 use super::{Tool, WORKFLOW_CONTROLS, WorkflowTool};
-use crate::app::{Agent, App, Place, Subagent, TeamPattern};
+use crate::app::{Agent, App, END_TOOL, Place, Subagent, TeamPattern};
 use crate::azure::Identities;
 use crate::session::HANDOFF_PREFIX;
 use crate::session::{Run, Session};
@@ -88,8 +88,7 @@ impl Toolbox {
         unattended: bool,
         added: &[Arc<dyn Tool>],
     ) -> Result<Toolset, String> {
-        let needs_python = agent.tools.is_some() || agent.uses_workflows();
-        if unattended && needs_python && !self.python.load_all().await {
+        if unattended && agent.may_use_python() && !self.python.load_all().await {
             return Err("some of the app's Python tools cannot run; its log says why".into());
         }
         self.prepare(agent, unattended).await?;
@@ -116,7 +115,7 @@ impl Toolbox {
                 may_end |= lead.sessions.end_tool;
             }
         }
-        names.extend(may_end.then(|| "end_conversation".to_owned()));
+        names.extend(may_end.then(|| END_TOOL.to_owned()));
         names
     }
 

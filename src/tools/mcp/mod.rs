@@ -32,7 +32,6 @@ type Tools = Vec<Arc<dyn Tool>>;
 
 pub struct McpServers {
     by_name: HashMap<String, Arc<Server>>,
-    /// Of every agent, since a caller's guards bind its delegates too.
     guards: HashSet<String>,
     /// By agent. A run reuses the last offer, unless what it was made from has changed.
     offers: Mutex<HashMap<String, Offer>>,
@@ -48,10 +47,9 @@ impl McpServers {
     pub fn new(app: &App, identities: &Arc<Identities>) -> Self {
         let configs = app.agents.iter().flat_map(|agent| &agent.mcp_servers);
         let by_name = configs.map(|c| (c.name.clone(), Server::new(c.clone(), identities.clone())));
-        let guards = app.agents.iter().flat_map(|a| a.approval.keys().chain(a.tool_roles.keys()));
         Self {
             by_name: by_name.collect(),
-            guards: guards.cloned().collect(),
+            guards: app.guarded_tools().cloned().collect(),
             offers: Mutex::default(),
         }
     }

@@ -130,10 +130,7 @@ impl OpenApi {
             offered.extend(names.enumerate().map(|(index, names)| (api, index, names)));
         }
         offered.retain(|(.., names)| !names.iter().any(|name| excludes(agent, name)));
-        // Of every agent, since a caller's guards bind its delegates too.
-        let guards =
-            self.app.agents.iter().flat_map(|a| a.approval.keys().chain(a.tool_roles.keys()));
-        let guards: HashSet<&String> = guards.collect();
+        let guards: HashSet<&String> = self.app.guarded_tools().collect();
 
         let tool = |(api, index, [own, plain, prefixed]): &(&Arc<Api>, usize, [String; 3])| {
             let clashes = offered

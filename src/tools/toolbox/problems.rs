@@ -44,10 +44,7 @@ impl Toolbox {
     pub async fn prepare(&self, agent: &Agent, unattended: bool) -> Result<(), String> {
         let has_guards = !agent.approval.is_empty() || !agent.tool_roles.is_empty();
         // As with an MCP server that is down, a chat goes on, and an event comes again.
-        if (agent.tools.is_some() || agent.uses_workflows())
-            && !self.python.discover().await
-            && unattended
-        {
+        if agent.may_use_python() && !self.python.discover().await && unattended {
             return Err(NO_PYTHON.into());
         }
         if !self.openapi.discover(agent).await && unattended {
@@ -78,11 +75,10 @@ impl Toolbox {
     fn guarded_by(&self, agent: &Agent) -> (Vec<String>, bool) {
         let all = self.guarded_agents(agent);
         let is_known = |each: &&Agent| {
-            let needs_python = each.tools.is_some() || each.uses_workflows();
             each.mcp_servers.is_empty()
                 && !each.lacks_mcp_server
                 && self.openapi.is_complete(each)
-                && (!needs_python || self.python.is_complete())
+                && (!each.may_use_python() || self.python.is_complete())
         };
         let mut known: Vec<_> = all.iter().flat_map(|each| self.names(each)).collect();
         let described = all.iter().flat_map(|each| self.described(each));
