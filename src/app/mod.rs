@@ -29,10 +29,10 @@ pub use auth::*;
 pub use capabilities::*;
 pub use problem::*;
 pub use provider::Provider;
-pub use read::auth::is_loopback;
 pub use text::read_text;
 pub use trigger::*;
 
+pub use crate::net::is_loopback;
 use crate::settings::Settings;
 
 /// What runs. It holds the sound agents only, and no name that is still to be resolved.

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::identity::{Identities, client_options};
 use super::shared_key::SharedKey;
+use crate::net::{is_loopback, web_url};
 use crate::settings::Settings;
 
 const AZURITE_ACCOUNT: &str = "devstoreaccount1";
@@ -116,9 +117,7 @@ impl StorageAccount {
 
     /// As an emulator is.
     pub fn is_on_this_machine(&self) -> bool {
-        let is_local =
-            |url: &Url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
-        self.blob.iter().chain(&self.queue).any(is_local)
+        self.blob.iter().chain(&self.queue).any(is_loopback)
     }
 
     /// The way to one container or queue.
@@ -148,10 +147,6 @@ impl StorageAccount {
         }
         Ok(Connection { url, credential, options })
     }
-}
-
-fn web_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 #[cfg(test)]

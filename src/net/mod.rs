@@ -1,4 +1,4 @@
-//! The one HTTP client that models, storage, identity and MCP share.
+//! The HTTP client that models, storage, identity and MCP share, and what all clients need.
 
 mod tls;
 
@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
+use url::{Host, Url};
 
 /// Built on first use.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,25 @@ impl Net {
         };
         self.0.get_or_init(build).as_ref().map_err(Clone::clone)
     }
+}
+
+/// `None` unless it is a whole http or https URL.
+pub fn web_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Whether the request is certain not to have reached the server.
+pub fn was_never_sent(error: &reqwest::Error) -> bool {
+    error.is_connect() || error.is_builder()
 }
 
 /// The innermost error says what happened, and unlike the outer ones it quotes no URL.

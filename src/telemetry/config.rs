@@ -8,8 +8,8 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::Sampler;
 use percent_encoding::percent_decode_str;
-use url::Url;
 
+use crate::net::web_url;
 use crate::session::random_id;
 use crate::settings::Settings;
 
@@ -39,8 +39,8 @@ pub(super) fn collector(settings: &Settings, signal: &str) -> Result<Option<Coll
             "{protocol} must be http/protobuf, which collectors usually serve on port 4318"
         ));
     }
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| format!("{endpoint} is not an http:// or https:// URL"))?;
+    let mut url =
+        web_url(url).ok_or_else(|| format!("{endpoint} is not an http:// or https:// URL"))?;
     if !endpoint.contains(signal) {
         let base = url.path().trim_end_matches('/');
         url.set_path(&format!("{base}/v1/{}", signal.to_lowercase()));

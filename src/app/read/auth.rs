@@ -1,9 +1,10 @@
 //! `http_auth` and `auth_level`.
 
-use url::{Host, Url};
+use url::Url;
 
 use super::{Field, Table};
 use crate::app::{Auth, Entra, Jwt};
+use crate::net::is_loopback;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -123,13 +124,4 @@ fn trusted_url(field: &Field<'_>) -> Option<String> {
             .expected("an https URL", "start it with `https://`; `http://` is for loopback");
     }
     Some(text)
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

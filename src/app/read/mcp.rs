@@ -13,6 +13,7 @@ use super::{Field, Source, Table};
 use crate::app::discover::Folder;
 use crate::app::syntax::json;
 use crate::app::{McpServer, Problem, Severity, TokenAuth};
+use crate::net::web_url;
 use crate::settings::Settings;
 
 const ONLY_HTTP: &str =
@@ -130,8 +131,7 @@ pub(super) fn url(field: &Field<'_>) -> Option<Url> {
         return None;
     }
     warn_of_editor_variable(field);
-    let url = Url::parse(expanded.text.trim()).ok();
-    url.filter(|url| ["http", "https"].contains(&url.scheme()))
+    web_url(expanded.text.trim())
         .or_else(|| field.expected("an http or https URL", "write the server's whole address"))
 }
 

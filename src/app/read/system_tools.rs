@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::auth::is_loopback;
 use super::source::SET_IT;
 use super::{Field, Table};
 use crate::app::{Sandbox, WebRequest};
+use crate::net::is_loopback;
 
 pub const SANDBOX_KEY: &str = "dynamic_sessions_code_interpreter";
 

@@ -5,7 +5,7 @@ use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
-use crate::net::root_cause;
+use crate::net::{root_cause, was_never_sent};
 
 /// Its text is for the log. It quotes no URL, no header and no body, which may echo either.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -72,7 +72,7 @@ impl From<StreamableHttpError<reqwest::Error>> for Fault {
         use StreamableHttpError as E;
         const NOT_MCP: &str = "its answer is not one of MCP over Streamable HTTP";
         match error {
-            E::Client(error) if error.is_connect() || error.is_builder() => {
+            E::Client(error) if was_never_sent(&error) => {
                 Self::Unreachable(format!("cannot connect: {}", root_cause(&error.without_url())))
             }
             E::Client(error) => {

@@ -11,7 +11,7 @@ use super::{arguments, request};
 use crate::app::TokenAuth;
 use crate::app::api::{Api, Operation, plain_name};
 use crate::azure::Identities;
-use crate::net::{decode, read_up_to, root_cause};
+use crate::net::{decode, read_up_to, root_cause, was_never_sent};
 use crate::session::ToolResult;
 use crate::tools::{Tool, ToolContext, ToolSpec, failed, interrupted, succeeded};
 
@@ -44,7 +44,7 @@ impl Tool for ApiTool {
         let secrets = self.secrets(&request);
         match client.execute(request).await {
             Ok(response) => self.report(response, &secrets).await,
-            Err(error) if error.is_connect() || error.is_builder() => {
+            Err(error) if was_never_sent(&error) => {
                 self.log(&root_cause(&error.without_url()));
                 failed("the API cannot be reached, so nothing was sent.")
             }

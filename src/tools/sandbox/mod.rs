@@ -18,7 +18,7 @@ use super::json_result::error_object;
 use super::{Tool, ToolContext, ToolSpec, failed, interrupted, parse_arguments, schema_of};
 use crate::app::Sandbox;
 use crate::azure::Identities;
-use crate::net::{read_up_to, root_cause};
+use crate::net::{read_up_to, root_cause, was_never_sent};
 use crate::session::ToolResult;
 use crate::telemetry::{self, Span};
 
@@ -179,8 +179,7 @@ fn unavailable(cause: String) -> ToolResult {
 }
 
 fn lost(error: reqwest::Error) -> ToolResult {
-    let (was_sent, cause) =
-        (!error.is_connect() && !error.is_builder(), root_cause(&error.without_url()));
+    let (was_sent, cause) = (!was_never_sent(&error), root_cause(&error.without_url()));
     if !was_sent {
         return unavailable(cause);
     }

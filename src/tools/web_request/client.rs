@@ -11,7 +11,7 @@ use url::Host;
 
 use super::address;
 use super::refusal::Refusal;
-use crate::net::root_cause;
+use crate::net::{root_cause, was_never_sent};
 
 /// Built on first use, and shared by all agents. It keeps no cookies.
 pub struct PublicClient {
@@ -57,9 +57,7 @@ impl PublicClient {
             let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
             match causes.find_map(|cause| cause.downcast_ref()) {
                 Some(&refusal) => SendError::Refused(refusal),
-                None if error.is_connect() || error.is_builder() => {
-                    SendError::NotSent(root_cause(&error))
-                }
+                None if was_never_sent(&error) => SendError::NotSent(root_cause(&error)),
                 None => SendError::Lost(error),
             }
         })

@@ -12,6 +12,7 @@ use crate::app::api::{Filler, Operation, Parameter};
 use crate::app::read::Source;
 use crate::app::syntax::Node;
 use crate::app::wording::quoted;
+use crate::net::web_url;
 
 pub struct Reader<'r, 'a> {
     pub document: &'r Document<'a>,
@@ -65,8 +66,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             for (name, variable) in entries(server.child("variables")) {
                 url = url.replace(&format!("{{{name}}}"), text(variable, "default"));
             }
-            let url = Url::parse(&url).ok().filter(|_| !url.contains('{'))?;
-            ["http", "https"].contains(&url.scheme()).then_some(url)
+            web_url(&url).filter(|_| !url.contains('{'))
         });
         let fix = "add `x-agenthost: {base_url: https://…}` at the top level";
         let flaw =
