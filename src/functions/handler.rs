@@ -81,7 +81,6 @@ impl Handler {
     ) -> Result<Value, RunError> {
         let done = || json!({"Outputs": {}, "Logs": []});
         let returning = |value: Value| json!({"Outputs": {}, "Logs": [], "ReturnValue": value});
-        let unreadable = |why| Code::InvalidInput.because(why);
         let scope = super::trace::scope(function, envelope.as_ref().ok());
         let result = async {
             let envelope = envelope.map_err(unreadable)?;
@@ -91,31 +90,8 @@ impl Handler {
                     drop(envelope);
                     self.deliver(&function.agent, delivery).await.map(|()| done())
                 }
-                FunctionKind::Work => {
-                    let (messages, _) =
-                        envelope.messages(Format::of(function.binding())).map_err(unreadable)?;
-                    let message = messages.first().map_or(&[][..], |message| &message.body);
-                    match read_work(message) {
-                        Some(pointer) => {
-                            self.workflows
-                                .reconcile(
-                                    pointer,
-                                    &envelope.text(DURABLE_CLIENT).map_err(unreadable)?,
-                                )
-                                .await?
-                        }
-                        None => self.runtime.work_on(message).await?,
-                    }
-                    Ok(done())
-                }
-                FunctionKind::Sweep => {
-                    // Neither waits for the other to succeed.
-                    let (workflows, erased) =
-                        (self.workflows.revive().await, self.runtime.sweep().await);
-                    let (unfinished_workflows, erased) = (workflows?, erased?);
-                    tracing::info!(erased, unfinished_workflows, "swept expired sessions");
-                    Ok(done())
-                }
+                FunctionKind::Work => self.work(function, &envelope).await.map(|()| done()),
+                FunctionKind::Sweep => self.sweep().await.map(|()| done()),
                 FunctionKind::Orchestrator => {
                     Ok(returning(orchestrate(&envelope.text(ORCHESTRATION).map_err(unreadable)?)?))
                 }
@@ -132,6 +108,23 @@ impl Handler {
         scope.around(result).await.inspect_err(|error| {
             tracing::error!(function = function.name, "invocation failed: {error}")
         })
+    }
+
+    async fn work(&self, function: &Function, envelope: &Envelope) -> Result<(), RunError> {
+        let (messages, _) =
+            envelope.messages(Format::of(function.binding())).map_err(unreadable)?;
+        let message = messages.first().map_or(&[][..], |message| &message.body);
+        let Some(pointer) = read_work(message) else { return self.runtime.work_on(message).await };
+        let client = envelope.text(DURABLE_CLIENT).map_err(unreadable)?;
+        self.workflows.reconcile(pointer, &client).await
+    }
+
+    async fn sweep(&self) -> Result<(), RunError> {
+        // Neither waits for the other to succeed.
+        let (workflows, erased) = (self.workflows.revive().await, self.runtime.sweep().await);
+        let (unfinished_workflows, erased) = (workflows?, erased?);
+        tracing::info!(erased, unfinished_workflows, "swept expired sessions");
+        Ok(())
     }
 
     /// A redelivery comes to the same session, and there finds its run by the same key.
@@ -176,7 +169,9 @@ impl Handler {
 
     /// A failure is an ordinary result: for a failed invocation, the host would drop our message.
     async fn answer_mcp(&self, agent: &Arc<Agent>, call: Result<McpCall, String>) -> Value {
-        let failure = |error: RunError, id: Option<&SessionId>| json!({"error": error.text, "code": error.code, "session_id": id});
+        fn failure(error: RunError, id: Option<&SessionId>) -> Value {
+            json!({"error": error.text, "code": error.code, "session_id": id})
+        }
         let McpCall { prompt, session } = match call {
             Ok(call) => call,
             Err(why) => return failure(Code::InvalidInput.because(why), None),
@@ -223,12 +218,17 @@ fn current(found: Found<'_>) -> Result<(&Function, RouteValues), RunError> {
         Found::Nothing => Err(not_found()),
         Found::Stale(name) => {
             let text = format!(
-                "{name}/function.json does not match the app: run `agenthost check`, then `agenthost sync`, and restart"
+                "{name}/function.json does not match the app: \
+                 run `agenthost check`, then `agenthost sync`, and restart"
             );
             tracing::error!("{text}");
             Err(Code::Setup.because(text))
         }
     }
+}
+
+fn unreadable(why: String) -> RunError {
+    Code::InvalidInput.because(why)
 }
 
 fn not_found() -> RunError {

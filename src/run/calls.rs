@@ -178,32 +178,44 @@ impl Worker<'_> {
             };
             let deadline = self.deadline.min(Instant::now() + agent.timeout);
             let mut span = Span::delegate(&agent.slug, &task, agent.timeout);
-            let delegate = Worker { deadline, ..self.colleague(agent, at.delegate_thread(), Some(task)) };
-            let stop = timeout_at(deadline, span.around(delegate.drive())).await.unwrap_or_else(|_| Err(timed_out()));
+            let delegate =
+                Worker { deadline, ..self.colleague(agent, at.delegate_thread(), Some(task)) };
+            let stop = timeout_at(deadline, span.around(delegate.drive())).await;
+            let stop = stop.unwrap_or_else(|_| Err(timed_out()));
             span.settle(&stop, |error| error.code.word());
             let result = match stop {
                 Ok(Stop::AwaitsApproval(unasked)) => return Ok(Some(unasked)),
-                Ok(stop) => {
-                    let answer = |_: &Session, run: &Run| run.steps(&delegate.thread).last().map(|step| step.text.clone());
-                    match self.claim.read(answer).await?.unwrap_or_default() {
-                        text if text.is_empty() && !matches!(stop, Stop::Finished(Ending::Completed)) => {
-                            failed("the specialist reached a limit before it could answer.")
-                        }
-                        text => succeeded(text),
-                    }
-                }
-                Err(error) if matches!(error.code, Code::Storage | Code::Interrupted) => return Err(error),
-                Err(error) if Instant::now() >= self.deadline => return Err(error),
-                Err(error) => {
-                    tracing::warn!(agent = agent.slug, run = self.claim.run, "a delegate failed: {error}");
-                    let what = if error.code == Code::Timeout { "ran out of time" } else { "failed" };
-                    failed(format!("the specialist {what} before it could answer. Some of its work may be done."))
-                }
+                Ok(stop) => delegate.delegated_answer(&stop).await?,
+                Err(error) => self.delegate_failed(agent, error)?,
             };
             span.end_delegate(&result);
             self.end_delegation(at, cut(result, self.agent.limits.max_tool_output_bytes)).await
         }
         .boxed()
+    }
+
+    async fn delegated_answer(&self, stop: &Stop) -> Result<ToolResult, RunError> {
+        let answer =
+            |_: &Session, run: &Run| run.steps(&self.thread).last().map(|step| step.text.clone());
+        let text = self.claim.read(answer).await?.unwrap_or_default();
+        if text.is_empty() && !matches!(stop, Stop::Finished(Ending::Completed)) {
+            return Ok(failed("the specialist reached a limit before it could answer."));
+        }
+        Ok(succeeded(text))
+    }
+
+    /// What the model is told, unless `error` ends the caller's run too.
+    fn delegate_failed(&self, agent: &Agent, error: RunError) -> Result<ToolResult, RunError> {
+        if matches!(error.code, Code::Storage | Code::Interrupted)
+            || Instant::now() >= self.deadline
+        {
+            return Err(error);
+        }
+        tracing::warn!(agent = agent.slug, run = self.claim.run, "a delegate failed: {error}");
+        let what = if error.code == Code::Timeout { "ran out of time" } else { "failed" };
+        Ok(failed(format!(
+            "the specialist {what} before it could answer. Some of its work may be done."
+        )))
     }
 
     /// Unlike a tool's result, this needs the claim: a new holder may be driving the same delegate.

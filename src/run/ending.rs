@@ -46,14 +46,14 @@ pub(super) struct EndConversation;
 #[async_trait]
 impl Tool for EndConversation {
     fn spec(&self) -> &ToolSpec {
-        static SPEC: LazyLock<ToolSpec> = LazyLock::new(|| {
-            ToolSpec {
+        const DESCRIPTION: &str = "Closes this conversation for good, once the user is done. \
+                                   Your next message is its last.";
+        static SPEC: LazyLock<ToolSpec> = LazyLock::new(|| ToolSpec {
             name: END_TOOL.into(),
-            description: "Closes this conversation for good, once the user is done. Your next message is its last.".into(),
+            description: DESCRIPTION.into(),
             parameters: json!({"type": "object", "properties": {}}),
             idempotent: true,
             ..ToolSpec::default()
-        }
         });
         &SPEC
     }

@@ -115,7 +115,9 @@ impl Process {
             let line = tokio::select! {
                 biased;
                 line = self.reports.next_segment() => line,
-                _ = self.tethered.child.wait() => timeout(LAST_WORDS, self.reports.next_segment()).await.ok()?,
+                _ = self.tethered.child.wait() => {
+                    timeout(LAST_WORDS, self.reports.next_segment()).await.ok()?
+                }
             };
             // Anything else was printed before our code took the pipe over.
             if let Ok(report) = serde_json::from_slice(&line.ok()??) {
