@@ -112,8 +112,7 @@ fn every_key_of_a_written_plan_is_read() {
 fn a_model_reaches_no_input_session_approval_or_long_wait() {
     let found = flaws(every_key(), Author::Model);
     let input = format!("0.args.day {}", code::UNRESOLVED);
-    let approval = ["4.type", "4.roles", "4.timeout", "4.on_timeout"];
-    assert_eq!(found, [&["1.session", "2.duration"][..], &approval, &[&input]].concat());
+    assert_eq!(found, ["1.session", "2.duration", "4.type", &input]);
 }
 
 #[test]
