@@ -18,6 +18,8 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
 /// On IPv4 loopback only: in Azure this port has no authentication of its own.
 pub(super) fn listen(port: u16) -> std::io::Result<TcpListener> {
+    // An open stream takes two sockets, and a process is often started with room for 1,024.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
     let socket = TcpSocket::new_v4()?;
     // On Windows this would let two servers share the port.
     socket.set_reuseaddr(cfg!(unix))?;

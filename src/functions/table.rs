@@ -18,6 +18,9 @@ pub struct Table {
     /// In the order in which routes are tried.
     entries: Vec<Entry>,
     by_name: HashMap<String, usize>,
+    /// The HTTP entries by how their routes start, so that a request pays for no other agent's.
+    by_start: HashMap<String, Vec<usize>>,
+    longest_start: usize,
 }
 
 #[derive(Debug)]
@@ -95,29 +98,32 @@ impl Table {
         entries.retain(|entry| listed.is_empty() || listed.contains(&name_key(&entry.name)));
 
         let disabled = disabled_names(app);
-        let mut by_name = HashMap::new();
+        let (mut by_name, mut by_start) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (index, entry) in entries.iter_mut().enumerate() {
             let twin = entry.function().and_then(Function::route).and_then(Route::twin_of);
             if twin.into_iter().chain([&*entry.name]).any(|n| disabled.contains(&name_key(n))) {
                 entry.state = State::Disabled;
             }
             by_name.insert(name_key(&entry.name), index);
+            if let Some(http) = &entry.http {
+                let start = http.template.as_ref().map(Template::start).unwrap_or_default();
+                by_start.entry(start).or_default().push(index);
+            }
         }
-        Self { entries, by_name }
+        let longest_start = by_start.keys().map(String::len).max().unwrap_or_default();
+        Self { entries, by_name, by_start, longest_start }
     }
 
     /// The first function, in the host's order, that takes this method and path.
     pub fn route(&self, method: &str, raw_path: &str) -> Found<'_> {
         let path = DecodedPath::new(raw_path);
-        let found = self.entries.iter().find_map(|entry| {
-            let http = entry.http.as_ref().filter(|http| http.takes(method))?;
-            let values = match &http.template {
-                Some(template) => template.matches(&path)?,
-                None => Vec::new(),
-            };
-            Some(entry.found(values))
-        });
-        found.unwrap_or(Found::Nothing)
+        let matches = |&index: &usize| {
+            let http = self.entries[index].http.as_ref().filter(|http| http.takes(method))?;
+            Some((index, http.template.as_ref().map_or(Some(Vec::new()), |it| it.matches(&path))?))
+        };
+        let starts = path.starts().take_while(|start| start.len() <= self.longest_start);
+        let found = starts.filter_map(|start| self.by_start.get(&start)?.iter().find_map(matches));
+        found.min().map_or(Found::Nothing, |(index, values)| self.entries[index].found(values))
     }
 
     pub fn named(&self, function_name: &str) -> Found<'_> {

@@ -2,10 +2,9 @@
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use futures::FutureExt;
 use serde_json::{Value, json};
 
-use super::feed::Feed;
+use super::feed;
 use super::incoming::{Incoming, session_header};
 use super::reply::{chat_reply, time};
 use crate::run::{Code, RunError, Turn, no_such_session};
@@ -20,10 +19,7 @@ pub(super) async fn chat(incoming: &Incoming<'_>) -> Result<Response, RunError> 
 }
 
 pub(super) async fn stream(incoming: &Incoming<'_>) -> Result<Response, RunError> {
-    let turn = turn(incoming)?;
-    let feed = Feed::new(session_header(&incoming.parts.headers)?);
-    let outcome = incoming.runtime.run(Turn { observer: Some(feed.observer()), ..turn });
-    feed.respond(outcome.boxed()).await
+    feed::respond(incoming.runtime, turn(incoming)?, session_header(&incoming.parts.headers)?).await
 }
 
 fn turn(incoming: &Incoming) -> Result<Turn, RunError> {
@@ -65,8 +61,10 @@ fn messages(session: &Session) -> Value {
     let mut newest_first = all.rev().filter(|(_, text, ..)| !text.is_empty());
     let mut messages: Vec<_> = (newest_first.by_ref().take(HISTORY_MESSAGES))
         .map(|(role, text, at, run)| {
-            let metadata = if role == "user" { json!(run.request.metadata.message) } else { json!({}) };
-            json!({"role": role, "text": text, "run_id": run.id, "created_at": time(at), "metadata": metadata})
+            let metadata =
+                if role == "user" { json!(run.request.metadata.message) } else { json!({}) };
+            json!({"role": role, "text": text, "run_id": run.id, "created_at": time(at),
+                "metadata": metadata})
         })
         .collect();
     messages.reverse();

@@ -1,153 +1,157 @@
 //! Carries a run's progress to one SSE response, without ever making the run wait for its reader.
 
-use std::convert::Infallible;
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::Duration;
+use std::task::{Context, Poll, Waker};
 
-use axum::body::{Body, Bytes};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
-use futures::future::{BoxFuture, Fuse};
-use futures::{FutureExt, Stream};
+use axum::body::Bytes;
+use axum::response::Response;
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 
+use super::sse::{COMMENT, KEEP_ALIVE, event_stream};
 use super::stream_events::{stored, write_error, write_spoken, write_stored};
+use super::watch::Watch;
 use crate::model::Fragment;
-use crate::run::{Finished, Observer, Progress, RunError};
-use crate::session::{EventId, SessionId};
+use crate::run::{Progress, RunError, Runtime, Turn};
+use crate::session::{EventId, SessionId, SessionName};
 
-/// Well within the idle limits of the Functions host and of Azure's load balancers.
-pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
-pub(super) const COMMENT: &[u8] = b": keep-alive\n\n";
-/// A reader this far behind gets the rest of the step's text in one piece, once it is stored.
+/// Nothing more is kept for a reader this far behind: it gets the rest from the log.
 const MAX_BACKLOG_BYTES: usize = 256 * 1024;
 
-const HEADERS: [(axum::http::HeaderName, &str); 2] =
-    [(CONTENT_TYPE, "text/event-stream; charset=utf-8"), (CACHE_CONTROL, "no-cache, no-transform")];
-
-pub(super) struct Feed {
-    /// The session that the caller named.
-    named: Option<SessionId>,
-    backlog: Mutex<Backlog>,
-    grew: Notify,
-}
-
 #[derive(Default)]
-struct Backlog {
-    bytes: Vec<u8>,
-    /// The last stored event that `bytes` has been given.
+struct Feed {
+    backlog: Vec<u8>,
+    /// The session and the run, once that is stored.
+    run: Option<(SessionId, String)>,
+    /// The last stored event that `backlog` has been given.
     sent: EventId,
-    /// How much of the present step's text has been sent, and whether some after it was not.
+    /// How much of the present step's text it has been given.
     streamed: usize,
-    has_gap: bool,
-    has_ended: bool,
+    stage: Stage,
+    reader: Option<Waker>,
 }
 
-type Outcome = Fuse<BoxFuture<'static, Result<Finished, RunError>>>;
+#[derive(Default, PartialEq)]
+enum Stage {
+    #[default]
+    Unbegun,
+    Live,
+    Behind,
+    Ended,
+    /// Before the run began or had to wait, so the error keeps its own status.
+    Refused(RunError),
+}
+
+/// Runs the turn and streams it. `named` is the session that the caller named.
+pub(super) async fn respond(
+    runtime: &Arc<Runtime>,
+    turn: Turn,
+    named: Option<SessionId>,
+) -> Result<Response, RunError> {
+    let (agent, owner) = (turn.agent.slug.clone(), turn.owner.clone());
+    let feed = Arc::new(Mutex::new(Feed::default()));
+    // The run holds the feed weakly: once the caller has hung up, nothing is kept for it.
+    let (observed, ended) = (Arc::downgrade(&feed), Arc::downgrade(&feed));
+    let observer = move |progress: Progress| {
+        observed.upgrade().iter().for_each(|feed| feed.lock().observe(&progress))
+    };
+    let outcome = runtime.run(Turn { observer: Some(Arc::new(observer)), ..turn });
+    tokio::spawn(async move {
+        let error = outcome.await.err();
+        ended.upgrade().iter().for_each(|feed| feed.lock().end(error.clone(), named.as_ref()));
+    });
+    poll_fn(|context| feed.lock().poll_start(context)).await?;
+
+    let (live, runtime) = (feed.clone(), runtime.clone());
+    let mut quiet = Box::pin(sleep(KEEP_ALIVE));
+    let live = stream::poll_fn(move |context| {
+        let chunk = match live.lock().poll_chunk(context) {
+            Poll::Ready(chunk) => chunk,
+            Poll::Pending => {
+                std::task::ready!(quiet.as_mut().poll(context));
+                Some(Bytes::from_static(COMMENT))
+            }
+        };
+        quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
+        Poll::Ready(chunk)
+    });
+    let rest = futures::future::lazy(move |_| {
+        let Feed { run, sent, streamed, stage, .. } = std::mem::take(&mut *feed.lock());
+        stream::iter(run.filter(|_| stage == Stage::Behind).map(|(id, run)| {
+            let log = runtime.sessions.open(&SessionName { agent, owner, id });
+            Watch::rest_of_run(runtime, log, run, sent, streamed).chunks().boxed()
+        }))
+    });
+    Ok(event_stream(live.chain(stream::once(rest).flatten().flatten())))
+}
 
 impl Feed {
-    pub fn new(named: Option<SessionId>) -> Arc<Self> {
-        Arc::new(Self { named, backlog: Mutex::default(), grew: Notify::new() })
-    }
-
-    /// Holds the feed weakly: once the caller has hung up, nothing is kept for it.
-    pub fn observer(self: &Arc<Self>) -> Observer {
-        let feed = Arc::downgrade(self);
-        Arc::new(move |progress| feed.upgrade().iter().for_each(|feed| feed.observe(&progress)))
-    }
-
-    fn observe(&self, progress: &Progress) {
-        let backlog = &mut *self.backlog.lock();
+    fn observe(&mut self, progress: &Progress) {
         match *progress {
-            Progress::Waiting if backlog.bytes.is_empty() => backlog.bytes.extend(COMMENT),
-            Progress::Waiting => {}
-            Progress::Spoken(_) if backlog.has_gap || backlog.bytes.len() > MAX_BACKLOG_BYTES => {
-                backlog.has_gap = true
-            }
+            _ if matches!(self.stage, Stage::Behind | Stage::Ended) => return,
+            _ if self.backlog.len() > MAX_BACKLOG_BYTES => return self.enter(Stage::Behind),
+            Progress::Waiting if self.backlog.is_empty() => self.backlog.extend(COMMENT),
             Progress::Spoken(spoken) => {
                 if let Fragment::Answer(text) = spoken.fragment {
-                    backlog.streamed += text.len();
+                    self.streamed += text.len();
                 }
-                write_spoken(&mut backlog.bytes, spoken);
+                write_spoken(&mut self.backlog, spoken);
             }
-            Progress::Stored(session, run)
-                if run.last_event > backlog.sent && !backlog.has_ended =>
-            {
-                write_stored(
-                    &mut backlog.bytes,
-                    &stored(session, run, backlog.sent, backlog.streamed),
-                );
-                if run.shown_steps().last().is_some_and(|(step, _)| step.event > backlog.sent) {
-                    (backlog.streamed, backlog.has_gap) = (0, false);
+            Progress::Stored(session, run) if run.last_event > self.sent => {
+                self.run.get_or_insert_with(|| (session.clone(), run.id.clone()));
+                let events = stored(session, run, self.sent, &mut self.streamed);
+                write_stored(&mut self.backlog, &events);
+                self.sent = run.last_event;
+                if run.is_at_rest() {
+                    return self.enter(Stage::Ended);
                 }
-                (backlog.sent, backlog.has_ended) = (run.last_event, run.is_at_rest());
             }
-            Progress::Stored(..) => {}
+            Progress::Waiting | Progress::Stored(..) => return,
         }
-        self.grew.notify_one();
+        self.enter(Stage::Live);
     }
 
-    /// An error that comes before the run has begun or had to wait keeps its own status.
-    pub async fn respond(
-        self: Arc<Self>,
-        outcome: BoxFuture<'static, Result<Finished, RunError>>,
-    ) -> Result<Response, RunError> {
-        let mut outcome = outcome.fuse();
-        tokio::select! {
-            biased;
-            () = self.grew.notified() => {}
-            result = &mut outcome => match result {
-                Err(error) if self.backlog.lock().bytes.is_empty() => return Err(error),
-                result => self.end(result),
+    fn end(&mut self, error: Option<RunError>, named: Option<&SessionId>) {
+        match (&self.stage, error) {
+            (Stage::Behind | Stage::Ended, _) => {}
+            (Stage::Unbegun, Some(error)) => self.enter(Stage::Refused(error)),
+            (_, Some(error)) => {
+                write_error(&mut self.backlog, named.filter(|_| self.sent == 0), &error);
+                self.enter(Stage::Ended);
             }
+            // It was parked, and a decision moved it on before that could be told.
+            (_, None) => self.enter(Stage::Behind),
         }
-        let chunks = futures::stream::unfold((self, outcome), async |(feed, mut outcome)| {
-            Some((feed.next_chunk(&mut outcome).await?, (feed, outcome)))
-        });
-        Ok(event_stream(chunks))
+    }
+
+    fn enter(&mut self, stage: Stage) {
+        self.stage = stage;
+        self.reader.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn poll_start(&mut self, context: &Context) -> Poll<Result<(), RunError>> {
+        match &self.stage {
+            Stage::Unbegun => self.wait(context),
+            Stage::Refused(error) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(Ok(())),
+        }
     }
 
     /// All that is waiting goes out in one write, and nothing is held back to wait for more.
-    async fn next_chunk(&self, outcome: &mut Outcome) -> Option<Bytes> {
-        loop {
-            {
-                let mut backlog = self.backlog.lock();
-                if !backlog.bytes.is_empty() || backlog.has_ended {
-                    return Some(Bytes::from(std::mem::take(&mut backlog.bytes)))
-                        .filter(|bytes| !bytes.is_empty());
-                }
+    fn poll_chunk(&mut self, context: &Context) -> Poll<Option<Bytes>> {
+        match self.stage {
+            _ if !self.backlog.is_empty() => {
+                Poll::Ready(Some(std::mem::take(&mut self.backlog).into()))
             }
-            tokio::select! {
-                biased;
-                () = self.grew.notified() => {}
-                result = &mut *outcome => self.end(result),
-                () = tokio::time::sleep(KEEP_ALIVE) => return Some(Bytes::from_static(COMMENT)),
-            }
+            Stage::Live => self.wait(context),
+            _ => Poll::Ready(None),
         }
     }
 
-    fn end(&self, result: Result<Finished, RunError>) {
-        let backlog = &mut *self.backlog.lock();
-        if let (Err(error), false) = (result, backlog.has_ended) {
-            write_error(
-                &mut backlog.bytes,
-                self.named.as_ref().filter(|_| backlog.sent == 0),
-                &error,
-            );
-        }
-        backlog.has_ended = true;
+    fn wait<T>(&mut self, context: &Context) -> Poll<T> {
+        self.reader = Some(context.waker().clone());
+        Poll::Pending
     }
-}
-
-pub(super) fn event_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    (HEADERS, Body::from_stream(futures::StreamExt::map(chunks, Ok::<_, Infallible>)))
-        .into_response()
-}
-
-/// A refused stream has its error's status, and still a body that an SSE client can read.
-pub(super) fn refusal(session: Option<&SessionId>, error: &RunError) -> Response {
-    let mut body = Vec::new();
-    write_error(&mut body, session, error);
-    error.respond((HEADERS, body))
 }

@@ -12,11 +12,13 @@ pub mod reply;
 pub mod routes;
 mod runs;
 mod sessions;
+mod sse;
 mod state;
 mod stream_events;
 pub mod template;
 mod trigger;
 mod turn;
+mod watch;
 mod workflows;
 
 use std::sync::Arc;
@@ -55,7 +57,7 @@ pub async fn serve(
     };
     let mut response = match (scope.around(answer).await, route.endpoint) {
         (Ok(response), _) => response,
-        (Err(error), Endpoint::ChatStream) => feed::refusal(session.as_ref(), &error),
+        (Err(error), Endpoint::ChatStream) => stream_events::refusal(session.as_ref(), &error),
         (Err(error), _) => error.into_response(),
     };
     if let Some(id) = session.and_then(|id| id.as_str().try_into().ok()) {

@@ -88,19 +88,19 @@ fn tool_call(turn: usize, call: &Call) -> Value {
 
 fn decision(call: &Call) -> Option<Value> {
     let (id, Decision { approve, reason, by }) = (&call.approval.as_ref()?.id, call.decision()?);
-    Some(
-        json!({"approval_id": id, "tool_name": call.asked.name, "approve": approve, "reason": reason, "decided_by": by}),
-    )
+    Some(json!({"approval_id": id, "tool_name": call.asked.name, "approve": approve,
+        "reason": reason, "decided_by": by}))
 }
 
 pub(super) fn summary(id: &SessionId, session: &Session) -> Value {
+    let last = session.active_run().or(session.runs.last());
     json!({
         "session_id": id,
         "created_at": time(session.created_at),
         "updated_at": time(session.updated_at),
         "turns": session.turns(),
         "closed": session.is_closed,
-        "last_run": session.active_run().or(session.runs.last()).map(|run| json!({"run_id": run.id, "status": run.status()})),
+        "last_run": last.map(|run| json!({"run_id": run.id, "status": run.status()})),
         "metadata": session.metadata,
         "usage": session.usage().to_json(),
     })
@@ -108,7 +108,8 @@ pub(super) fn summary(id: &SessionId, session: &Session) -> Value {
 
 pub(super) fn tool_start(call: &Call) -> Value {
     let asked = &call.asked;
-    json!({"type": "tool_start", "tool_call_id": asked.id, "tool_name": asked.name, "arguments": asked.arguments})
+    json!({"type": "tool_start", "tool_call_id": asked.id, "tool_name": asked.name,
+        "arguments": asked.arguments})
 }
 
 /// Those that wait for a decision, each with the event that asked for it.

@@ -1,23 +1,17 @@
 //! A run apart from the request that began it: watch it, cancel it, or resume it, on any instance.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use tokio::time::{Instant, timeout};
 
-use super::feed::{COMMENT, KEEP_ALIVE, event_stream};
 use super::incoming::{Incoming, header};
 use super::reply::chat_reply;
-use super::stream_events::{stored, write_error, write_stored};
-use crate::run::{Choice, Code, Finished, RunError, Runtime, Turn, Want, no_such_run};
-use crate::session::{EventId, Log, RunState};
-
-/// How often the log is read for what another instance has written.
-const POLL: Duration = Duration::from_millis(500);
+use super::sse::event_stream;
+use super::watch::Watch;
+use crate::run::{Choice, Code, Finished, RunError, Turn, Want, no_such_run};
+use crate::session::Log;
 
 pub(super) async fn show(
     incoming: &Incoming<'_>,
@@ -69,65 +63,5 @@ pub(super) async fn events(incoming: &Incoming<'_>, log: Arc<Log>) -> Result<Res
     let sent =
         sent.map_err(|_| Code::InvalidInput.because("Last-Event-ID must be the id of an event"))?;
     incoming.runtime.refresh(&log).await?;
-    let session = log.cached().await;
-    let awaited = session.runs.iter().rfind(|run| !run.has_ended()).map(|run| run.id.clone());
-    let (runtime, generation) = (incoming.runtime.clone(), session.generation.clone());
-    drop(session);
-    let watch = Watch { runtime, log, generation, awaited, sent, is_over: false };
-    Ok(event_stream(futures::stream::unfold(watch, async |mut watch| {
-        Some((watch.next_chunk().await?, watch))
-    })))
-}
-
-/// Follows a log until the runs that were unfinished at the start have come to rest.
-struct Watch {
-    runtime: Arc<Runtime>,
-    log: Arc<Log>,
-    generation: String,
-    awaited: Option<String>,
-    sent: EventId,
-    is_over: bool,
-}
-
-impl Watch {
-    async fn next_chunk(&mut self) -> Option<Bytes> {
-        let (log, quiet_since) = (self.log.clone(), Instant::now());
-        while !self.is_over {
-            let changed = log.changed.notified();
-            let mut bytes = self.news().await;
-            if bytes.is_empty() && !self.is_over && timeout(POLL, changed).await.is_err() {
-                // An erasure is news, however this process learns of it.
-                let failure = self.runtime.refresh(&log).await.err();
-                if let Some(error) = failure.filter(|error| error.code != Code::NotFound) {
-                    write_error(&mut bytes, None, &error);
-                    self.is_over = true;
-                } else if quiet_since.elapsed() >= KEEP_ALIVE {
-                    bytes.extend(COMMENT);
-                }
-            }
-            if !bytes.is_empty() {
-                return Some(bytes.into());
-            }
-        }
-        None
-    }
-
-    async fn news(&mut self) -> Vec<u8> {
-        let (session, mut bytes) = (self.log.cached().await, Vec::new());
-        if session.generation != self.generation {
-            write_error(&mut bytes, None, &Code::Interrupted.because("the session was erased"));
-            self.is_over = true;
-            return bytes;
-        }
-        let runs = session.runs.iter().filter(|run| run.last_event > self.sent);
-        let mut events: Vec<_> =
-            runs.flat_map(|run| stored(&self.log.name.id, run, self.sent, 0)).collect();
-        events.sort_by_key(|(id, _)| *id);
-        write_stored(&mut bytes, &events);
-        self.sent = self.sent.max(session.last_event);
-        let awaited = self.awaited.as_ref().and_then(|id| session.run(id));
-        let is_parked = session.active_run().is_some_and(|run| run.state == RunState::Parked);
-        self.is_over = is_parked || awaited.is_none_or(|run| run.has_ended());
-        bytes
-    }
+    Ok(event_stream(Watch::session(incoming.runtime.clone(), log, sent).await.chunks()))
 }

@@ -92,12 +92,16 @@ pub(super) async fn list(
         let log = sessions.open(&listed.name);
         match log.current().await {
             Ok(session) => {
-                let is_wanted = wanted.iter().all(|(key, value)| session.metadata.get(key) == Some(value));
-                Ok((session.exists() && is_wanted).then(|| described(incoming, &log.name, &session)))
+                let is_wanted =
+                    wanted.iter().all(|(key, value)| session.metadata.get(key) == Some(value));
+                Ok((session.exists() && is_wanted)
+                    .then(|| described(incoming, &log.name, &session)))
             }
             // One damaged log must not hide the others, and its owner may want to erase it.
             Err(error @ LogError::Unreadable(_)) => {
-                Ok(wanted.is_empty().then(|| json!({"session_id": log.name.id, "owner": log.name.owner, "error": error.to_string()})))
+                let (name, error) = (&log.name, error.to_string());
+                let entry = json!({"session_id": name.id, "owner": name.owner, "error": error});
+                Ok(wanted.is_empty().then_some(entry))
             }
             Err(error) => Err(error),
         }

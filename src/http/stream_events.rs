@@ -2,21 +2,23 @@
 
 use std::io::Write;
 
+use axum::response::Response;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::reply;
+use super::sse::{HEADERS, write_data};
 use crate::model::Fragment;
 use crate::run::{RunError, Spoken};
 use crate::session::{Ending, EventId, HANDOFF_PREFIX, Part, Run, RunState, SessionId, Step};
 
 /// The stream events of what `run` has stored after the event `after`, in order. Of its next
-/// step's text, the first `streamed` bytes have been sent already.
+/// step's text, the first `streamed` bytes have been sent already; that step resets the count.
 pub(super) fn stored(
     session: &SessionId,
     run: &Run,
     after: EventId,
-    mut streamed: usize,
+    streamed: &mut usize,
 ) -> Vec<(EventId, Value)> {
     let mut events = Vec::new();
     if run.first_event > after {
@@ -27,8 +29,7 @@ pub(super) fn stored(
     }
     for (step, round) in run.shown_steps() {
         if let Some((id, kind)) = telling(run, step, round).filter(|(id, _)| *id > after) {
-            let unsent =
-                step.text.get(std::mem::take(&mut streamed)..).filter(|text| !text.is_empty());
+            let unsent = step.text.get(std::mem::take(streamed)..).filter(|text| !text.is_empty());
             events.extend(
                 unsent.map(|text| (id, reply::by(step, json!({"type": kind, "content": text})))),
             );
@@ -44,7 +45,8 @@ pub(super) fn stored(
             if let Some((id, result)) = call.finished.as_ref().filter(|(id, _)| *id > after) {
                 let (call_id, name) = (&call.asked.id, &call.asked.name);
                 let (text, success) = (&result.text, result.succeeded());
-                let end = json!({"type": "tool_end", "tool_call_id": call_id, "tool_name": name, "result": text, "success": success, "duration_ms": call.duration_ms});
+                let end = json!({"type": "tool_end", "tool_call_id": call_id, "tool_name": name,
+                    "result": text, "success": success, "duration_ms": call.duration_ms});
                 events.push((*id, reply::by(step, end)));
             }
         }
@@ -85,7 +87,8 @@ fn last(run: &Run) -> Value {
             json!({"type": "error", "content": error, "code": code, "run_id": run.id})
         }
         _ => {
-            let mut done = json!({"type": "done", "run_id": run.id, "status": run.status(), "usage": run.usage().to_json()});
+            let mut done = json!({"type": "done", "run_id": run.id, "status": run.status(),
+                "usage": run.usage().to_json()});
             if run.closed_session {
                 done["session_closed"] = true.into();
             }
@@ -127,27 +130,9 @@ pub(super) fn write_error(out: &mut Vec<u8>, session: Option<&SessionId>, error:
     write_data(out, &json!({"type": "error", "content": error.text, "code": error.code}));
 }
 
-fn write_data(out: &mut Vec<u8>, event: &impl Serialize) {
-    out.extend(b"data: ");
-    _ = event.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, AsciiOnly));
-    out.extend(b"\n\n");
-}
-
-/// Clients written for the Python runtime have only seen ASCII, and some split lines at U+2028.
-struct AsciiOnly;
-
-impl serde_json::ser::Formatter for AsciiOnly {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> std::io::Result<()> {
-        if text.is_ascii() {
-            return out.write_all(text.as_bytes());
-        }
-        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => out.write_all(&[byte]),
-            _ => write!(out, "\\u{unit:04x}"),
-        })
-    }
+/// A refused stream has its error's status, and still a body that an SSE client can read.
+pub(super) fn refusal(session: Option<&SessionId>, error: &RunError) -> Response {
+    let mut body = Vec::new();
+    write_error(&mut body, session, error);
+    error.respond((HEADERS, body))
 }

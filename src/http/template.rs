@@ -59,12 +59,29 @@ impl<'a> DecodedPath<'a> {
         let slashes_kept = path.replace("%2F", "%252F").replace("%2f", "%252f");
         Self(percent_decode_str(&slashes_kept).decode_utf8_lossy().into_owned().into())
     }
+
+    /// Its first 0, 1, 2… segments, each in the form of [`Template::start`].
+    pub fn starts(&self) -> impl Iterator<Item = String> {
+        let mut segments = self.0.split('/');
+        std::iter::successors(Some(String::new()), move |start| {
+            Some(with_segment(start.clone(), segments.next()?))
+        })
+    }
 }
 
 /// Is shown each parameter with its value, and may refuse it.
 type Visit<'v> = &'v mut dyn FnMut(&Parameter, &str) -> bool;
 
 impl Template {
+    /// The literal segments that it begins with. Only a path with this start can match.
+    pub fn start(&self) -> String {
+        let literals = self.segments.iter().map_while(|segment| match segment {
+            Segment::Literal(text) => Some(text.as_str()),
+            _ => None,
+        });
+        literals.fold(String::new(), with_segment)
+    }
+
     /// The route values, in the template's order. An absent optional one is left out, and an
     /// absent catch-all is empty.
     /// A miss allocates nothing.
@@ -159,6 +176,11 @@ impl Parameter {
     fn accepts(&self, value: &str) -> bool {
         self.constraints.iter().all(|constraint| constraint.accepts(value))
     }
+}
+
+fn with_segment(mut start: String, segment: &str) -> String {
+    start.extend(segment.chars().map(fold_case).chain(['/']));
+    start
 }
 
 fn same_text(a: &str, b: &str) -> bool {

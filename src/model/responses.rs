@@ -84,8 +84,10 @@ pub(super) fn body(
             Item::User { text, .. } => input.push(said("user", text.into())),
             Item::Cancelled => input.push(answered(Item::CANCELLED)),
             Item::Step { step, with_reasoning } => {
-                input
-                    .extend(step.reasoning.iter().filter(|_| with_reasoning).map(Input::Reasoning));
+                // After a handoff the run may be with another model, which would refuse it.
+                if with_reasoning && step.model == model {
+                    input.extend(step.reasoning.iter().map(Input::Reasoning));
+                }
                 if !step.text.is_empty() {
                     input.push(answered(step.text.as_str()));
                 }

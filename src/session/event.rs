@@ -325,7 +325,8 @@ impl Usage {
     /// As callers see it.
     pub fn to_json(self) -> Value {
         let Self { input_tokens, output_tokens } = self;
-        serde_json::json!({"input_tokens": input_tokens, "output_tokens": output_tokens, "total_tokens": self.total_tokens()})
+        serde_json::json!({"input_tokens": input_tokens, "output_tokens": output_tokens,
+            "total_tokens": self.total_tokens()})
     }
 
     pub fn total_tokens(self) -> u64 {

@@ -31,6 +31,8 @@ pub struct Run {
     /// It was the session's last turn.
     pub closed_session: bool,
     pub first_event: EventId,
+    /// The event that began its latest attempt.
+    pub attempt_event: EventId,
     /// The event that brought the run to its present state.
     pub state_event: EventId,
     pub last_event: EventId,

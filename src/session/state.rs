@@ -217,6 +217,7 @@ impl Fold for Session {
                     side_threads: Vec::new(),
                     speeches: Vec::new(),
                     first_event: id,
+                    attempt_event: id,
                     state_event: id,
                     last_event: id,
                     summarised: false,
@@ -227,7 +228,7 @@ impl Fold for Session {
                 let run = &mut self.runs[index];
                 let had_failed = run.has_failed();
                 run.background |= holder.is_none();
-                run.last_event = id;
+                (run.attempt_event, run.last_event) = (id, id);
                 run.enter(claimed(holder), id);
                 if had_failed {
                     // It goes on after whatever was said in the meantime.

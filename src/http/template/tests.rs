@@ -184,6 +184,8 @@ fn any_template_matches_a_path_and_its_upper_case_alike() {
         let path = any_text(&mut rng, &["a", "é", ".", "/", "%", "%2f", "%ff"], letters).concat();
         let matches = |path: &str| template.matches(&DecodedPath::new(path)).is_some();
         assert_eq!(matches(&path), matches(&path.to_uppercase()), "{template:?} on {path}");
+        let has_start = DecodedPath::new(&path).starts().any(|start| start == template.start());
+        assert!(has_start || !matches(&path), "{template:?} on {path}");
         matched += usize::from(matches(&path));
     }
     assert!(matched > 100);

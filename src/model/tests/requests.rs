@@ -101,7 +101,7 @@ fn steps() -> [Step; 2] {
         agent: None,
         event: 1,
         created_at: Default::default(),
-        model: String::new(),
+        model: "gpt-5".into(),
         text: text.into(),
         reasoning: vec![reasoning()],
         calls,
@@ -145,6 +145,13 @@ async fn a_plain_question_sends_nothing_that_a_model_could_refuse() {
         body(&[CHAT, EFFORT], plain("Hi")).await,
         json!({"model": "gpt-4o-mini", "stream": false, "messages": [{"role": "user", "content": "Hi"}]})
     );
+}
+
+#[tokio::test]
+async fn reasoning_goes_back_only_to_the_model_that_gave_it() {
+    let sent = body(&[], full(&ModelName::Named("another".into()), &steps())).await;
+    let kinds: Vec<_> = sent["input"].as_array().unwrap().iter().map(|it| &it["type"]).collect();
+    assert!(kinds.contains(&&json!("function_call")) && !kinds.contains(&&json!("reasoning")));
 }
 
 #[tokio::test]

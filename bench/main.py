@@ -1,0 +1,68 @@
+"""Measures agenthost beside the Python runtime and a bare relay. scripts/benchmark runs this."""
+
+import argparse
+import json
+import resource
+import sys
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import compare
+import growth
+import report
+from processes import OTHER_CORES
+from stage import FLOOR, LEAN_PEER, OURS, PEER, Stage
+
+PARTS = ["files", "azurite", "growth"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--no-peer", action="store_true", help="leave the Python runtime out")
+    for name in ("--built", "--python", "--out"):
+        parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if not OTHER_CORES:
+        sys.exit("The benchmark needs two cores: one for the contender, and one for the rest.")
+    # An open stream takes two sockets in the contender.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    peers = [] if options.no_peer else [PEER, LEAN_PEER]
+    columns = {
+        "files": [*peers, OURS, FLOOR],
+        "azurite": [*peers, OURS],
+        "growth": [growth.USUAL, growth.TENFOLD],
+    }
+    tables: dict[str, report.Table] = {}
+    with ExitStack() as cleanup:
+        stage = Stage(options.built.absolute(), options.python.absolute(), cleanup)
+        for part in options.parts:
+            table = tables[part] = defaultdict(lambda: defaultdict(list))
+            for number in range(1, options.rounds + 1):
+                print(f"{part}: round {number} of {options.rounds}", file=sys.stderr)
+                for name, column, value in one_round(stage, part, columns[part]):
+                    table[name][column].append(value)
+            rows = list(table) if part == "growth" else compare.MEASURES
+            print(f"\n## {part}\n\n{report.markdown(table, rows, columns[part])}", flush=True)
+            (options.out / "figures.json").write_text(json.dumps(tables))
+    if "files" in tables:
+        (options.out / "performance.svg").write_text(report.chart(tables["files"]))
+    print(f"Every figure, and the chart, is in {options.out}.", file=sys.stderr)
+
+
+def one_round(stage: Stage, part: str, contenders: list[str]) -> growth.Figures:
+    if part == "growth":
+        yield from growth.measure(stage)
+        return
+    on_store = compare.on_files if part == "files" else compare.on_azurite
+    # In turn, so that a slow spell of the machine falls on all of them.
+    for contender in contenders:
+        for name, value in on_store(stage, contender):
+            yield name, contender, value
+
+
+main()

@@ -1,0 +1,48 @@
+//! Server-sent events on the wire.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::HeaderName;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt};
+use serde::Serialize;
+
+/// Well within the idle limits of the Functions host and of Azure's load balancers.
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(super) const COMMENT: &[u8] = b": keep-alive\n\n";
+
+pub(super) const HEADERS: [(HeaderName, &str); 2] =
+    [(CONTENT_TYPE, "text/event-stream; charset=utf-8"), (CACHE_CONTROL, "no-cache, no-transform")];
+
+pub(super) fn event_stream(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    (HEADERS, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
+}
+
+pub(super) fn write_data(out: &mut Vec<u8>, event: &impl Serialize) {
+    out.extend(b"data: ");
+    _ = event.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, AsciiOnly));
+    out.extend(b"\n\n");
+}
+
+/// Clients written for the Python runtime have only seen ASCII, and some split lines at U+2028.
+struct AsciiOnly;
+
+impl serde_json::ser::Formatter for AsciiOnly {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> std::io::Result<()> {
+        if text.is_ascii() {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
+    }
+}
