@@ -1,7 +1,8 @@
-//! JSON as prompts show it, and the limits of what is stored.
+//! JSON as prompts and replies show it, and the limits of what is stored.
 
 use std::collections::HashSet;
 
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -82,6 +83,11 @@ pub fn fenced(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest_run + 1));
     format!("{fence}json\n{text}\n{fence}")
+}
+
+/// Of fixed width, so that times sort as text.
+pub fn time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Millis, false)
 }
 
 #[cfg(test)]

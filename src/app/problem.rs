@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     /// Relative to the app's root.
@@ -34,6 +36,11 @@ impl Place {
         Self::start_of(Path::new("."))
     }
 
+    /// The same on every system.
+    pub fn slashed_file(&self) -> String {
+        self.file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+
     pub fn error(&self, message: impl Into<String>, fix: impl Into<String>) -> Problem {
         let (message, fix) = (message.into(), fix.into());
         Problem { severity: Severity::Error, place: self.clone(), message, fix }
@@ -51,6 +58,16 @@ impl Problem {
         let line =
             super::wording::printable(&format!("{}:{line}: {message}; {fix}", file.display()));
         if self.is_error() { tracing::error!("{line}") } else { tracing::warn!("{line}") }
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({
+            "severity": if self.is_error() { "error" } else { "warning" },
+            "file": self.place.slashed_file(),
+            "line": self.place.line,
+            "message": self.message,
+            "fix": self.fix,
+        })
     }
 
     pub fn is_error(&self) -> bool {

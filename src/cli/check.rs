@@ -1,7 +1,6 @@
 //! `check`: every problem of the app at once.
 
 use std::io::Write;
-use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
@@ -50,7 +49,7 @@ fn report(project: &Project) -> Value {
 fn agent(project: &Project, agent: &Agent) -> Value {
     json!({
         "slug": agent.slug,
-        "file": slashed(&agent.place.file),
+        "file": agent.place.slashed_file(),
         "name": agent.name,
         "description": agent.description,
         "model": agent.model.as_ref().map(|(ModelName::Named(name) | ModelName::Unset(name))| name),
@@ -62,15 +61,7 @@ fn agent(project: &Project, agent: &Agent) -> Value {
 }
 
 fn problem(problem: &Problem) -> Value {
-    json!({
-        "severity": if problem.is_error() { "error" } else { "warning" },
-        "file": slashed(&problem.place.file),
-        "line": problem.place.line,
-        "message": format!("{}; {}", problem.message, problem.fix),
-        "fix": problem.fix,
-    })
-}
-
-fn slashed(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    let mut entry = problem.to_json();
+    entry["message"] = format!("{}; {}", problem.message, problem.fix).into();
+    entry
 }

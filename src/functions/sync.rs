@@ -22,7 +22,6 @@ const RUNTIME_SETTING: &str = "FUNCTIONS_WORKER_RUNTIME";
 pub struct Report {
     pub written: Vec<PathBuf>,
     pub removed: Vec<PathBuf>,
-    pub unchanged: Vec<PathBuf>,
     /// What is left for the user to do or know.
     pub notes: Vec<String>,
 }
@@ -182,10 +181,7 @@ impl Report {
         content: Option<Vec<u8>>,
         access: Access,
     ) -> Result<()> {
-        let Some(content) = content else {
-            self.unchanged.push(file);
-            return Ok(());
-        };
+        let Some(content) = content else { return Ok(()) };
         // The user's own files, which lie in the root, may be links that must stay links.
         let path = root.join(&file);
         let is_users = [HOST_FILE, SETTINGS_FILE].iter().any(|name| file == Path::new(name));

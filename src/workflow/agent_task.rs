@@ -13,7 +13,7 @@ use crate::run::{Choice, Code, RunError, Turn, Want};
 use crate::session::metadata::Metadata;
 use crate::session::{
     Ending, Log, LogError, Request, RetryKey, Run, RunState, SessionId, SessionName, Usage,
-    WorkflowRef, digest,
+    WorkflowRef,
 };
 use crate::tools::{FailureKind, TaskFailure};
 
@@ -26,7 +26,7 @@ struct Place {
 /// `None` if the task's `session` is no valid id.
 fn place(start: &Start, job: &Job, round: u32) -> Option<Place> {
     let Some(Call::Agent { slug, session, .. }) = &job.call else { return None };
-    let key = digest(&[&start.id, &job.name, &round.to_string()]);
+    let key = job.key(&start.id, round);
     let id = session
         .clone()
         .map_or(Some(SessionId::derived(&["task", &key])), |text| text.try_into().ok())?;

@@ -14,7 +14,7 @@ mod model_tools;
 mod perform;
 mod record;
 mod start;
-pub mod status;
+mod status;
 #[cfg(test)]
 mod tests;
 mod tool_task;

@@ -1,10 +1,10 @@
 //! A workflow as its owner and the model see it: the Python runtime's envelope, and more.
 
-use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Map, Value, json};
 
 use super::machine::{Call, Failure, Job, Machine, Node, Phase, Stage};
 use crate::app::plan::Step;
+use crate::json::time;
 use crate::session::Usage;
 
 pub fn runtime_status(machine: &Machine) -> &'static str {
@@ -171,8 +171,4 @@ fn undo(machine: &Machine, job: &Job) -> Value {
         entry["error"] = describe(failure).into();
     }
     entry
-}
-
-fn time(time: DateTime<Utc>) -> String {
-    time.to_rfc3339_opts(SecondsFormat::Millis, false)
 }

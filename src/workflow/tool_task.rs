@@ -11,7 +11,7 @@ use super::machine::Job;
 use super::perform::is_still_open;
 use super::record::{Outcome, Record, Start};
 use crate::run::{Audited, Code, RunError};
-use crate::session::{self, Event, Log, Session, StateChange, digest};
+use crate::session::{self, Event, Log, Session, StateChange};
 use crate::telemetry::Span;
 use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext};
 
@@ -67,7 +67,7 @@ impl Workflows {
             return Ok(Some(Err(no_longer_allowed(name))));
         };
 
-        let key = digest(&[&start.id, &job.name, &job.round.to_string()]);
+        let key = job.key(&start.id, job.round);
         let log = self.runtime.sessions.open(&start.session);
         let (mut _turn, mut before) = (None, Map::new());
         if tool.spec().takes_context {

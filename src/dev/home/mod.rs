@@ -2,7 +2,6 @@
 
 mod activity;
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use axum::Json;
@@ -49,7 +48,7 @@ pub(super) async fn data(host: &DevHost, rest: &str) -> Result<Response, RunErro
 
 fn app(host: &DevHost) -> Value {
     let runtime = &host.triggers.handler.runtime;
-    let problems: Value = host.problems.lock().iter().map(problem).collect();
+    let problems: Value = host.problems.lock().iter().map(Problem::to_json).collect();
     json!({
         "model": runtime.model.describe(),
         "store": host.triggers.location.to_string(),
@@ -93,7 +92,7 @@ fn agent(triggers: &Triggers, agent: &Agent) -> Value {
         "slug": agent.slug,
         "name": agent.name,
         "description": agent.description,
-        "file": slashed(&agent.place.file),
+        "file": agent.place.slashed_file(),
         "chat_page": address(Endpoint::ChatPage),
         "chat": address(Endpoint::Chat),
         "ops": address(Endpoint::Ops).map(|path| path.replace("{*rest}", "")),
@@ -102,18 +101,4 @@ fn agent(triggers: &Triggers, agent: &Agent) -> Value {
         "mcp_servers": agent.mcp_servers.iter().map(|server| server.name.as_str()).collect::<Value>(),
         "skills": agent.skills.iter().map(|skill| skill.name.as_str()).collect::<Value>(),
     })
-}
-
-fn problem(problem: &Problem) -> Value {
-    json!({
-        "severity": if problem.is_error() { "error" } else { "warning" },
-        "file": slashed(&problem.place.file),
-        "line": problem.place.line,
-        "message": problem.message,
-        "fix": problem.fix,
-    })
-}
-
-fn slashed(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }

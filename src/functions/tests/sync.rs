@@ -48,7 +48,7 @@ fn a_synced_app_has_nothing_stale_and_a_second_sync_changes_nothing() {
     assert_eq!(Table::deployed(&app, functions(&app).0).functions().count(), 2);
 
     let second = sync(&app, &functions(&app).0, &folder.path().join("handler")).unwrap();
-    assert_eq!(second, Report { unchanged: files, notes: first.notes, ..Report::default() });
+    assert_eq!(second, Report { notes: first.notes, ..Report::default() });
 }
 
 #[test]

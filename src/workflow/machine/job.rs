@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
 use crate::app::plan::Policy;
-use crate::session::Usage;
+use crate::session::{Usage, digest};
 use crate::workflow::record::Command;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +92,11 @@ impl Job {
     pub fn command(&self) -> Option<Command> {
         (self.stage == Stage::Running)
             .then(|| Command { job: self.name.clone(), serial: self.serial })
+    }
+
+    /// The same for every attempt of one round. It is stored, and tools are given it.
+    pub fn key(&self, workflow: &str, round: u32) -> String {
+        digest(&[workflow, &self.name, &round.to_string()])
     }
 
     /// Whether any driver has been told to carry it out.

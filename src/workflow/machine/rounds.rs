@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::job::{Call, Job, Stage, Waking};
@@ -91,10 +91,7 @@ impl Machine {
                 self.begin_round(position);
             }
             Stage::Sleeping { then: Waking::Finish, until } => {
-                self.succeed(
-                    position,
-                    json!({"waited_until": until.to_rfc3339_opts(SecondsFormat::Millis, false)}),
-                );
+                self.succeed(position, json!({"waited_until": crate::json::time(until)}));
             }
             Stage::AwaitsEvent { .. } => match self.start.plan.tasks[job.task].step {
                 Step::Approval { continue_on_timeout: true, .. } => {
