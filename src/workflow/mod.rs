@@ -3,6 +3,7 @@
 //! The log is the truth about a workflow. A driver only schedules: it is told which commands are
 //! open and when to call again, and may repeat itself or start over without harm.
 
+mod addressee;
 mod agent_task;
 mod binding;
 mod control;
