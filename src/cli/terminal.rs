@@ -46,10 +46,13 @@ impl Input {
             }
             None => eprintln!("Approve the task {}?", harmless(text(&request["task"]))),
         }
-        Ok(self.line("y, n, or why not> ").await?.map(|answer| {
-            let is = |words: &[&str]| words.iter().any(|word| answer.trim().eq_ignore_ascii_case(word));
-            json!({"approve": is(&["y", "yes"]), "reason": if is(&["y", "yes", "n", "no"]) { "" } else { answer.trim() }})
-        }))
+        let Some(answer) = self.line("y, n, or why not> ").await? else { return Ok(None) };
+        let (approve, reason) = match answer.trim().to_ascii_lowercase().as_str() {
+            "y" | "yes" => (true, ""),
+            "n" | "no" => (false, ""),
+            _ => (false, answer.trim()),
+        };
+        Ok(Some(json!({"approve": approve, "reason": reason})))
     }
 }
 

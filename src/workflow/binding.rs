@@ -151,14 +151,16 @@ fn unanswerable(plan: &Plan, agent: &Agent) -> Vec<Flaw> {
     };
     let needs_sign_in =
         |task: &Task| matches!(&task.step, Step::Approval { roles, .. } if !roles.is_empty());
-    let flaw = |(index, task): (usize, &Task)| {
-        Flaw {
+    let message =
+        "no holder of these `roles` can answer, as the agent's workflow routes have no sign-in";
+    let fix = "set `builtin_endpoints: {chat_api: true, http_auth: entra}`, or without `chat_api` \
+               the `http_auth` of its `http_trigger`";
+    let flaw = |(index, task): (usize, &Task)| Flaw {
         path: vec![index.to_string(), "roles".into()],
         task: Some(task.id.clone()),
         code: None,
-        message: "no holder of these `roles` can answer, as the agent's workflow routes have no sign-in".into(),
-        fix: "set `builtin_endpoints: {chat_api: true, http_auth: entra}`, or without `chat_api` the `http_auth` of its `http_trigger`".into(),
-    }
+        message: message.into(),
+        fix: fix.into(),
     };
     let tasks = plan.tasks.iter().enumerate();
     tasks.filter(|(_, task)| !has_sign_in && needs_sign_in(task)).map(flaw).collect()

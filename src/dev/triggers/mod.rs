@@ -51,10 +51,14 @@ impl Listening {
             let prefixed =
                 found(&format!("AzureWebJobs{}", if name.is_empty() { "Storage" } else { &name }))?;
             let account = prefixed.map_or_else(|| found(&name), |account| Ok(Some(account)))?;
-            match account.ok_or(format!("the setting {name} names no storage account; {START_AZURITE}"))? {
-                account if has_model || account.is_on_this_machine() => Ok(Box::new(account)),
-                _ => Err("no model is set, and the stand-in must not use up the events of a real account".to_owned()),
+            let account = account
+                .ok_or(format!("the setting {name} names no storage account; {START_AZURITE}"))?;
+            if has_model || account.is_on_this_machine() {
+                return Ok(Box::new(account));
             }
+            let why =
+                "no model is set, and the stand-in must not use up the events of a real account";
+            Err(why.to_owned())
         };
         let listening = || match Format::of(function.binding()).source {
             Source::Timer => Schedule::parse(&text("schedule")?)
