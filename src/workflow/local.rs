@@ -42,21 +42,17 @@ impl LocalDriver {
     ) {
         let mut issued = HashSet::new();
         loop {
-            workflows = self.latest.lock().upgrade().unwrap_or(workflows);
             let Agenda::Open { commands, wakes_at } =
-                persist(&workflows, &id, Errand::default()).await
+                self.persist(&mut workflows, &id, Errand::default()).await
             else {
                 break;
             };
             for command in commands.into_iter().filter(|command| issued.insert(command.clone())) {
-                let (workflows, id, bell) = (workflows.clone(), id.clone(), bell.clone());
+                let (driver, mut workflows) = (self.clone(), workflows.clone());
+                let (id, bell) = (id.clone(), bell.clone());
                 tokio::spawn(async move {
-                    persist(
-                        &workflows,
-                        &id,
-                        Errand { command: Some(command), ..Errand::default() },
-                    )
-                    .await;
+                    let errand = Errand { command: Some(command), ..Errand::default() };
+                    driver.persist(&mut workflows, &id, errand).await;
                     bell.notify_one();
                 });
             }
@@ -66,6 +62,24 @@ impl LocalDriver {
             }
         }
         self.driving.lock().remove(&id);
+    }
+
+    /// Each attempt is on the latest version of the app, which may have mended the fault.
+    async fn persist(
+        &self,
+        workflows: &mut Arc<Workflows>,
+        id: &WorkflowId,
+        errand: Errand,
+    ) -> Agenda {
+        loop {
+            if let Some(latest) = self.latest.lock().upgrade() {
+                *workflows = latest;
+            }
+            match workflows.perform(id, &errand).await {
+                Agenda::Later => sleep(PAUSE_AFTER_FAULT).await,
+                agenda => return agenda,
+            }
+        }
     }
 }
 
@@ -80,15 +94,6 @@ impl Workflows {
             tracing::warn!("unfinished workflows cannot be looked for: {error}");
             sleep(pause).await;
             pause = LONGEST_SLEEP.min(pause * 2);
-        }
-    }
-}
-
-async fn persist(workflows: &Arc<Workflows>, id: &WorkflowId, errand: Errand) -> Agenda {
-    loop {
-        match workflows.perform(id, &errand).await {
-            Agenda::Later => sleep(PAUSE_AFTER_FAULT).await,
-            agenda => return agenda,
         }
     }
 }

@@ -23,6 +23,8 @@ mod tool_task;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 pub use binding::problems;
 pub use control::{Ending, no_such_workflow};
@@ -38,6 +40,8 @@ pub struct Workflows {
     pub runtime: Arc<Runtime>,
     logs: Cache<Record>,
     driver: Driver,
+    /// When a task that missed its tool last had the Python files imported again.
+    imported_at: Mutex<Option<Instant>>,
 }
 
 pub enum Driver {
@@ -59,7 +63,7 @@ enum Nudge {
 impl Workflows {
     pub fn new(runtime: Arc<Runtime>, driver: Driver) -> Arc<Self> {
         let logs = Cache::new(runtime.sessions.store.clone());
-        let workflows = Arc::new(Self { runtime, logs, driver });
+        let workflows = Arc::new(Self { runtime, logs, driver, imported_at: Mutex::default() });
         workflows.runtime.set_orchestrator(&(workflows.clone() as Arc<dyn Orchestrator>));
         workflows
     }

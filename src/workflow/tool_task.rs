@@ -1,19 +1,24 @@
 //! A `tool` task or an undo: one call of a workflow tool, as the workflow's owner.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Workflows;
 use super::binding::{is_permitted, tools_of};
 use super::machine::Job;
 use super::perform::is_still_open;
 use super::record::{Outcome, Record, Start};
+use crate::app::Agent;
 use crate::run::{Audited, Code, RunError};
 use crate::session::{self, Event, Log, Session, StateChange};
 use crate::telemetry::Span;
-use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext};
+use crate::tools::{FailureKind, TaskContext, TaskFailure, ToolContext, WorkflowTool};
+
+/// To import again replaces the worker, and the calls of every other tool wait meanwhile.
+const IMPORT_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) fn no_longer_allowed(name: &str) -> TaskFailure {
     FailureKind::Authorization.because(
@@ -42,6 +47,37 @@ impl Workflows {
         Ok(Some(result.map_or_else(Outcome::Failed, Outcome::Done)))
     }
 
+    /// `None` only if it is certain that the agent has no such tool.
+    async fn find_tool(
+        &self,
+        agent: &Agent,
+        name: &str,
+    ) -> Result<Option<Arc<WorkflowTool>>, RunError> {
+        let toolbox = &self.runtime.tools;
+        let look = async || {
+            let tools = tools_of(toolbox, agent).await.map_err(|why| Code::Setup.because(why))?;
+            Ok::<_, RunError>(tools.into_iter().find(|tool| tool.spec().name == name))
+        };
+        if let Some(tool) = look().await? {
+            return Ok(Some(tool));
+        }
+        let mut imported_at = self.imported_at.lock().await;
+        if !toolbox.python.is_complete()
+            && imported_at.is_none_or(|at| at.elapsed() >= IMPORT_PAUSE)
+        {
+            toolbox.python.load_all().await;
+            *imported_at = Some(Instant::now());
+        }
+        let tool = look().await?;
+        // A failed import may pass, and to fail now would be for good, and fail each undo too.
+        if tool.is_none() && !toolbox.python.is_complete() {
+            return Err(
+                Code::Setup.because(format!("{name} may be in a Python file that did not import"))
+            );
+        }
+        Ok(tool)
+    }
+
     async fn call_tool(
         &self,
         workflow: &Log<Record>,
@@ -53,15 +89,7 @@ impl Workflows {
         let Some(agent) = self.runtime.app.agent(&start.session.agent) else {
             return Ok(Some(Err(no_longer_allowed(name))));
         };
-        let tools =
-            tools_of(&self.runtime.tools, agent).await.map_err(|why| Code::Setup.because(why))?;
-        let tool = tools.iter().find(|tool| tool.spec().name == name);
-        // A failed import may pass, and to fail now would be for good, and fail each undo too.
-        if tool.is_none() && !self.runtime.tools.python.is_complete() {
-            return Err(
-                Code::Setup.because(format!("{name} may be in a Python file that did not import"))
-            );
-        }
+        let tool = self.find_tool(agent, name).await?;
         let Some(tool) = tool.filter(|tool| is_permitted(agent, start.user.as_ref(), tool.spec()))
         else {
             return Ok(Some(Err(no_longer_allowed(name))));

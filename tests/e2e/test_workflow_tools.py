@@ -346,6 +346,32 @@ def test_a_running_workflow_outlasts_a_file_that_does_not_import(app):
     assert ending(app.dev(), url)["output"]["results"] == {"go": {}, "ship": "shipped"}
 
 
+@pytest.mark.parametrize("cure", ["time", "reload"])
+def test_a_task_whose_file_did_not_import_goes_on_without_a_restart(app, cure):
+    source = "@workflow_tool\ndef ship(args): return 'shipped'"
+    outage = app.scratch / "outage"
+    file = write_tools(app, f"assert not Path({str(outage)!r}).exists()\n{source}")
+    plan_agent(
+        app, {"id": "go", "type": "approval", "event": "go"}, task("ship", depends_on=["go"])
+    )
+    server = app.dev()
+    url = start(server)
+    server.process.kill()
+    outage.touch()
+    server = app.dev()
+    server.process.wait_for_output("AssertionError")
+
+    if cure == "time":
+        outage.unlink()
+    assert server.post(f"{url}/events/go", json={}).is_success
+    if cure == "reload":
+        server.process.wait_for_output("ship may be in a Python file that did not import")
+        file.unlink()
+        write_tools(app, source, "mended")
+
+    assert ending(server, url)["output"]["results"] == {"go": {}, "ship": "shipped"}
+
+
 def test_rules_under_both_names_of_a_tool_leave_the_roles_that_they_share(app):
     write_tools(app, "@tool(name='pay_now')\n@workflow_tool\ndef pay(args): ...")
     plan_agent(app, task("pay"), approval={"pay": ["Finance"], "pay_now": ["Legal"]})
