@@ -54,6 +54,21 @@ impl Workflows {
         start: &Start,
         job: &Job,
     ) -> Result<(Outcome, Usage), RunError> {
+        match (self.ask_agent(workflow, start, job).await, place(start, job, job.round)) {
+            (Err(error), Some(place)) => {
+                let failure = self.fail_if_damaged(&place.session, error).await?;
+                Ok((Outcome::Failed(failure), Usage::default()))
+            }
+            (result, _) => result,
+        }
+    }
+
+    async fn ask_agent(
+        self: &Arc<Self>,
+        workflow: &Log<Record>,
+        start: &Start,
+        job: &Job,
+    ) -> Result<(Outcome, Usage), RunError> {
         let failed = |failure| Ok((Outcome::Failed(failure), Usage::default()));
         let (Some(Call::Agent { slug, task, .. }), Some(place)) =
             (&job.call, place(start, job, job.round))
@@ -155,7 +170,12 @@ impl Workflows {
         let log = self.open(id);
         let parked = places(&*log.current().await?, |job| matches!(job.stage, Stage::Parked(_)));
         for place in parked {
-            if self.run_at(&place).await?.is_none_or(|run| run.state != RunState::Parked) {
+            let run = match self.run_at(&place).await {
+                // No decision can reach it, so the task goes on to fail.
+                Err(LogError::Unreadable(_)) => None,
+                run => run?,
+            };
+            if run.is_none_or(|run| run.state != RunState::Parked) {
                 return Ok(log
                     .update(|record, _| {
                         (record.machine.is_some().then(|| vec![Event::Unparked]), ())
@@ -193,7 +213,7 @@ impl Workflows {
         }
     }
 
-    async fn run_at(&self, place: &Place) -> Result<Option<Run>, RunError> {
+    async fn run_at(&self, place: &Place) -> Result<Option<Run>, LogError> {
         let log = self.runtime.sessions.open(&place.session);
         Ok(log.current().await?.run_with_key(&place.key).cloned())
     }

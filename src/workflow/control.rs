@@ -40,6 +40,14 @@ impl Workflows {
         id: &WorkflowId,
         is_visible: impl Fn(&Start) -> bool,
     ) -> Result<Value, RunError> {
+        self.read(id, is_visible).await?.ok_or_else(no_such_workflow)
+    }
+
+    async fn read(
+        self: &Arc<Self>,
+        id: &WorkflowId,
+        is_visible: impl Fn(&Start) -> bool,
+    ) -> Result<Option<Value>, LogError> {
         let log = self.open(id);
         let look = |record: &Record, silence| {
             let machine = record.machine.as_ref().filter(|machine| is_visible(&machine.start));
@@ -48,11 +56,11 @@ impl Workflows {
                 machine.map(|machine| (envelope(machine), !machine.is_over() && silence >= QUIET)),
             )
         };
-        let (envelope, is_quiet) = log.update(look).await?.ok_or_else(no_such_workflow)?;
+        let Some((envelope, is_quiet)) = log.update(look).await? else { return Ok(None) };
         if is_quiet && let Err(error) = self.nudge(id, Nudge::Check).await {
             tracing::warn!(workflow = %id, "a workflow could not be checked on: {error}");
         }
-        Ok(envelope)
+        Ok(Some(envelope))
     }
 
     /// The latest of one session's workflows, or with no session of all the agent's.
@@ -66,9 +74,10 @@ impl Workflows {
         found.sort_by_key(|(_, modified)| std::cmp::Reverse(*modified));
         found.truncate(MAX_LISTED);
         let read = |(id, _): (WorkflowId, _)| async move {
-            match self.status(&id, |_| true).await {
-                Err(error) if error.code == Code::NotFound => Ok(None),
-                other => other.map(Some),
+            match self.read(&id, |_| true).await {
+                // One damaged log must not hide the others. Its own status says what is wrong.
+                Err(LogError::Unreadable(_)) => Ok(None),
+                other => other,
             }
         };
         let envelopes: Vec<_> =

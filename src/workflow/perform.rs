@@ -9,8 +9,8 @@ use super::machine::{Call, Failure, Job, Phase};
 use super::record::{Command, Event, Outcome, Record};
 use super::{WorkflowId, Workflows};
 use crate::json::storable;
-use crate::run::RunError;
-use crate::session::{Log, Usage};
+use crate::run::{Code, RunError};
+use crate::session::{Log, LogError, SessionName, Usage};
 use crate::tools::TaskFailure;
 
 const MAX_RESULT_BYTES: usize = 1024 * 1024;
@@ -155,6 +155,21 @@ impl Workflows {
             self.release_parked(&log.name).await?;
         }
         Ok(())
+    }
+
+    /// The task's failure if `error` is due to a log of `session` that no retry will mend.
+    pub(super) async fn fail_if_damaged(
+        &self,
+        session: &SessionName,
+        error: RunError,
+    ) -> Result<TaskFailure, RunError> {
+        if error.code == Code::Storage
+            && let Err(damage @ LogError::Unreadable(_)) =
+                self.runtime.sessions.open(session).current().await
+        {
+            return Ok(TaskFailure::unknown(format!("in its session, {damage}")));
+        }
+        Err(error)
     }
 
     /// What is left to do for a workflow that is over. It is safe to repeat.

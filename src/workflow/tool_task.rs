@@ -37,8 +37,10 @@ impl Workflows {
         name: &str,
         args: Map<String, Value>,
     ) -> Result<Option<Outcome>, RunError> {
-        let Some(result) = self.call_tool(workflow, start, job, name, args).await? else {
-            return Ok(None);
+        let result = match self.call_tool(workflow, start, job, name, args).await {
+            Ok(Some(result)) => result,
+            Ok(None) => return Ok(None),
+            Err(error) => Err(self.fail_if_damaged(&start.session, error).await?),
         };
         let outcome =
             if result.is_ok() { session::Outcome::Succeeded } else { session::Outcome::Failed };
