@@ -149,9 +149,13 @@ impl Workflows {
                 (),
             ))
         };
-        log.try_update(stop).await?;
-        self.nudge(id, Nudge::Wake).await?;
-        self.wind_up(&log).await?;
+        let stopped = log.try_update(stop).await;
+        // A repeat may be the retry of a stop that was stored and got no further.
+        if stopped.as_ref().err().is_none_or(|error| error.code == Code::NotRunning) {
+            let nudged = self.nudge(id, Nudge::Wake).await;
+            self.wind_up(&log).await.and(nudged)?;
+        }
+        stopped?;
         log.cached().await.machine.as_ref().map(envelope).ok_or_else(no_such_workflow)
     }
 

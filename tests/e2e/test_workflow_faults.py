@@ -1,9 +1,12 @@
 """Workflows whose logs are damaged, or whose work queue is down."""
 
+import re
+
 import pytest
 
 from support.client import ok
-from support.stores import Files
+from support.loopback import reserve_port
+from support.stores import Blobs, Files
 from support.workflows import Agents, Site, approval, ask, task
 
 AGENTS = Agents(chatty={"builtin_endpoints": {"chat_api": True}})
@@ -56,3 +59,21 @@ def test_a_damaged_workflow_hides_no_other(site):
     listed = ok(site.server.get("agents/gate/workflows", headers=session))["workflows"]
     assert [each["workflow_id"] for each in listed] == [sound.id]
     assert site.server.get(damaged.url).status_code == 503
+
+
+def test_a_stop_ends_the_agents_runs_though_the_queue_is_down(app, model, azurite):
+    AGENTS.write(app)
+    app.settings["AzureWebJobsStorage"] = storage = azurite.connection_string()
+    site = Site(app, model, Blobs(app, azurite), None)
+    site.start()
+    flow = site.begin("parked")
+    flow.waiting()
+    site.kill()
+    nobody = f"QueueEndpoint=http://127.0.0.1:{reserve_port()}/nobody"
+    app.settings["AzureWebJobsStorage"] = re.sub("QueueEndpoint=[^;]*", nobody, storage)
+    site.server = app.handler()
+
+    # The repeat, too, tries to tell the driver.
+    assert [flow.post("cancel").status_code for _ in range(2)] == [503, 503]
+
+    ok(site.server.chat("no longer parked", agent="chatty", session="s"))

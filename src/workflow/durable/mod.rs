@@ -134,11 +134,11 @@ impl Workflows {
         let done = match (agenda, instance) {
             (None, None) => Ok(()),
             (None, Some(code)) if has_ended(code) => client.purge(id).await,
-            (None, Some(_)) => {
+            (None, Some(_)) => match client.terminate(id).await {
                 // It can be purged only once the termination has gone through.
-                self.runtime.send_work(&pointer, Duration::from_secs(2)).await?;
-                client.terminate(id).await
-            }
+                Ok(()) => return self.runtime.send_work(&pointer, Duration::from_secs(2)).await,
+                failed => failed,
+            },
             (_, Some(code)) if !has_ended(code) && pointer.nudge == Nudge::Wake => {
                 client.wake(id).await
             }
