@@ -71,12 +71,13 @@ pub(super) async fn run(mut project: Project, options: Options) -> Result<ExitCo
         for problem in project.problems[known..].iter().filter(|problem| problem.is_error()) {
             eprintln!("{}\n", problem.render(&project.app.root));
         }
+        let earlier = client.workflows().await?;
         let result = match (&options.prompt, &options.event) {
             (Some(prompt), _) => client.turn(prompt).await,
             (None, Some(file)) => client.event(file).await,
             (None, None) => client.converse().await,
         };
-        result.and(client.await_workflows().await)
+        result.and(client.await_workflows(&earlier).await)
     };
     let result = tokio::select! {
         result = work => result,
@@ -182,7 +183,9 @@ impl Client {
         ensure!(status.is_success(), "{status}: {text}");
         let reply: Value = serde_json::from_str(&text).unwrap_or_default();
         match reply["approvals"].as_array().filter(|_| status == 202) {
-            Some(approvals) => self.follow(approvals.clone(), "0".into()).await,
+            Some(approvals) => {
+                self.follow(approvals.clone(), "0".into(), reply["run_id"].as_str()).await
+            }
             None if self.agent.plan.is_some() => Ok(()),
             None => Ok(writeln!(std::io::stdout(), "{text}")?),
         }
@@ -192,12 +195,17 @@ impl Client {
         let response = self
             .call(Endpoint::ChatStream, "POST", "", &[], json!({"prompt": prompt}).to_string())
             .await?;
-        let (approvals, last_id) = self.show(response).await?;
-        self.follow(approvals, last_id).await
+        let (approvals, last_id) = self.show(response, None).await?;
+        self.follow(approvals, last_id, None).await
     }
 
     /// Asks about each approval, and shows what the run did then, until it asks no more.
-    async fn follow(&mut self, mut approvals: Vec<Value>, mut last_id: String) -> Result<()> {
+    async fn follow(
+        &mut self,
+        mut approvals: Vec<Value>,
+        mut last_id: String,
+        mut from_run: Option<&str>,
+    ) -> Result<()> {
         while !approvals.is_empty() {
             for approval in &approvals {
                 let decision = self.input.decide(approval).await?.with_context(|| {
@@ -222,19 +230,28 @@ impl Client {
                     String::new(),
                 )
                 .await?;
-            (approvals, last_id) = self.show(response).await?;
+            (approvals, last_id) = self.show(response, from_run.take()).await?;
         }
         Ok(())
     }
 
-    /// Prints a stream, and gives the approvals that it ended on and its last id.
-    async fn show(&self, response: Response) -> Result<(Vec<Value>, String)> {
+    /// Prints a stream, and gives the approvals that it ended on and its last id. What comes
+    /// before the run `from_run` is passed over.
+    async fn show(
+        &self,
+        response: Response,
+        mut from_run: Option<&str>,
+    ) -> Result<(Vec<Value>, String)> {
         let (mut screen, mut approvals, mut last_id) =
             (Screen::new(self.agent.plan.is_none()), Vec::new(), String::new());
         let mut events = SseStream::new(response.into_body());
         while let Some(event) = events.next().await.transpose()? {
             last_id = event.id.unwrap_or(last_id);
             let event: Value = serde_json::from_str(event.data.as_deref().unwrap_or("null"))?;
+            from_run.take_if(|run| event["run_id"] == *run);
+            if from_run.is_some() {
+                continue;
+            }
             screen.show(&event)?;
             match (event["type"].as_str().unwrap_or_default(), event["status"].as_str()) {
                 ("approval_request", _) => approvals.push(event),
@@ -249,46 +266,60 @@ impl Client {
         Ok((approvals, last_id))
     }
 
-    /// This process drives the session's workflows, so it stays until they end. A plan's output is
-    /// the command's.
-    async fn await_workflows(&mut self) -> Result<()> {
-        while self.agent.uses_workflows() {
-            let listed: Value = serde_json::from_str(
-                &text_of(self.call(Endpoint::WorkflowList, "GET", "", &[], String::new()).await?)
-                    .await?,
-            )?;
-            let workflows = listed["workflows"].as_array().cloned().unwrap_or_default();
-            let Some(running) =
-                workflows.iter().find(|workflow| workflow["runtime_status"] == "Running")
-            else {
-                let Some(latest) = workflows.first() else { break };
-                ensure!(
-                    latest["runtime_status"] == "Completed",
-                    "the workflow ended as {}: {}",
-                    latest["runtime_status"],
-                    latest["output"]
-                );
-                if self.agent.plan.is_some() {
-                    writeln!(std::io::stdout(), "{:#}", latest["output"])?;
-                }
-                return Ok(());
-            };
-            let (id, wait) =
-                (running["workflow_id"].as_str().unwrap_or_default(), &running["waiting_for"][0]);
-            if !wait.is_null() {
-                let nobody = || {
-                    format!(
-                        "workflow {id} waits for an approval, and there is nobody to ask; `agenthost dev` goes on with it"
-                    )
-                };
-                let decision = self.input.decide(wait).await?.with_context(nobody)?;
-                let by_id = wait["approval_id"].as_str().map(|id| format!("approvals/{id}"));
-                let path = by_id.unwrap_or_else(|| {
-                    format!("workflows/{id}/events/{}", wait["event"].as_str().unwrap_or_default())
-                });
-                self.call(Endpoint::Ops, "POST", &path, &[], decision.to_string()).await?;
+    async fn workflows(&self) -> Result<Vec<Value>> {
+        if !self.agent.uses_workflows() {
+            return Ok(Vec::new());
+        }
+        let response = self.call(Endpoint::WorkflowList, "GET", "", &[], String::new()).await?;
+        let (status, text) = (response.status(), text_of(response).await?);
+        ensure!(status.is_success(), "{text}");
+        Ok(serde_json::from_value(serde_json::from_str::<Value>(&text)?["workflows"].take())?)
+    }
+
+    /// This process drives the session's workflows, so it stays until they end. The command's
+    /// status, and a plan's output, are of those that are not among the `earlier`.
+    async fn await_workflows(&mut self, earlier: &[Value]) -> Result<()> {
+        let mut ended = loop {
+            let workflows = self.workflows().await?;
+            match workflows.iter().find(|workflow| workflow["runtime_status"] == "Running") {
+                Some(running) => self.answer_wait(running).await?,
+                None => break workflows,
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        ended.retain(|it| earlier.iter().all(|old| old["workflow_id"] != it["workflow_id"]));
+        ended.sort_by(|a, b| a["created_time"].as_str().cmp(&b["created_time"].as_str()));
+        for workflow in ended {
+            let (status, output) = (&workflow["runtime_status"], &workflow["output"]);
+            ensure!(status == "Completed", "the workflow ended as {status}: {output}");
+            if self.agent.plan.is_some() {
+                writeln!(std::io::stdout(), "{output:#}")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks about the first thing that the workflow waits for, if there is any.
+    async fn answer_wait(&mut self, workflow: &Value) -> Result<()> {
+        let Some(wait) = workflow["waiting_for"].get(0) else { return Ok(()) };
+        let id = workflow["workflow_id"].as_str().unwrap_or_default();
+        let decision = self.input.decide(wait).await?.with_context(|| {
+            format!(
+                "workflow {id} waits for an approval, and there is nobody to ask; \
+                 `agenthost dev` goes on with it"
+            )
+        })?;
+        let path = match wait["approval_id"].as_str() {
+            Some(approval) => format!("approvals/{approval}"),
+            None => format!("workflows/{id}/events/{}", wait["event"].as_str().unwrap_or_default()),
+        };
+        let response = self.call(Endpoint::Ops, "POST", &path, &[], decision.to_string()).await?;
+        let (status, text) = (response.status(), text_of(response).await?);
+        // A deadline or another person was quicker, and the workflow goes on from that.
+        if status == 409 {
+            eprintln!("the decision came too late: {text}");
+        } else {
+            ensure!(status.is_success(), "{text}");
         }
         Ok(())
     }

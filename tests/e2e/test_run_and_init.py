@@ -88,6 +88,46 @@ def test_a_plan_is_run_to_its_end(app):
     }
 
 
+def test_an_event_that_needs_approval_replays_no_earlier_run(app, mailer):
+    app.agent(trigger=trigger("http_trigger", route="main"), approval=["send_mail"])
+    assert app.run("run", "main", "@say old", "--session", "s").returncode == 0
+    assert app.run("run", "main", "@fail 400", "--session", "s").returncode == 1
+    event = app.write("event.txt", mail("ada") + " @then @say new @then")
+
+    result = app.run("run", "main", "--event", event, "--session", "s", stdin="y\n")
+
+    assert (result.returncode, result.stdout, mailer.sent) == (0, "new\n", ["ada"])
+
+
+def test_the_status_is_of_all_the_workflows_that_the_command_started_and_no_other(app):
+    app.agent(workflows={"enabled": True, "subagents": [{"agent": "helper"}]})
+    app.agent("helper")
+
+    def starts(prompt):
+        ask = {"id": "ask", "type": "sub_agent", "agent": "helper", "task": prompt}
+        pause = {"id": "pause", "type": "wait", "duration": "PT1S"}
+        plan = json.dumps({"tasks": [ask if prompt else pause]}).replace("@", "\\u0040")
+        return f"@call start_workflow {plan}\n"
+
+    both = app.run("run", "main", "--session", "s", stdin=starts("@fail 400") + starts(None))
+    later = app.run("run", "main", "hi", "--session", "s")
+    failed = app.run("run", "main", "--session", "t", stdin=starts("@fail 400"))
+    after = app.run("run", "main", "hi", "--session", "t")
+
+    assert [each.returncode for each in (both, later, failed, after)] == [1, 0, 1, 0]
+    assert 'the workflow ended as "Failed": "task ask failed' in both.stderr
+
+
+def test_a_decision_that_a_workflow_refuses_is_reported(app):
+    plan = [{"id": "ok", "type": "approval", "event": "go"}]
+    app.agent(trigger=trigger("http_trigger", route="job"), plan=plan)
+
+    result = app.run("run", "main", "--event", app.write("in.json", {}), stdin="no" * 200_000)
+
+    assert result.returncode == 1
+    assert "the event is larger than 256 KiB" in result.stderr
+
+
 def test_an_empty_folder_is_told_to_add_an_agent(bare_app):
     result = bare_app.run("run", "main", "hi")
 
