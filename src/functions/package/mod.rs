@@ -27,7 +27,9 @@ use archive::Content;
 
 /// A zip in the making. The app's own folder is only read.
 pub struct Package {
-    /// A copy of what is packed, where it can be loaded and its tools imported.
+    /// The app's files as they were checked, safe from a later save and from what an import writes.
+    _snapshot: TempDir,
+    /// A copy of the snapshot, where it can be loaded and its tools imported.
     trial: TempDir,
     /// By their names in the zip. What an import leaves in `trial` is not among them.
     entries: BTreeMap<String, Content>,
@@ -36,17 +38,18 @@ pub struct Package {
 impl Package {
     /// Starts with those of the app's files that are to be deployed.
     pub fn of(app: &App, output: &Output) -> Result<Self> {
-        let trial =
-            TempDir::with_prefix("agenthost-package-").context("cannot make a temporary folder")?;
+        let folder =
+            || TempDir::with_prefix("agenthost-package-").context("cannot make a temporary folder");
+        let (snapshot, trial) = (folder()?, folder()?);
         let mut entries = BTreeMap::new();
-        for (name, file) in files::select(app, &[output.path(), trial.path()])? {
-            let copy = trial.path().join(&name);
-            fs::create_dir_all(copy.parent().unwrap_or(trial.path()))
-                .and_then(|()| fs::copy(&file, &copy))
+        for (name, file) in files::select(app, &[output.path(), snapshot.path(), trial.path()])? {
+            let kept = snapshot.path().join(&name);
+            copy(&file, &kept)
+                .and_then(|()| copy(&kept, &trial.path().join(&name)))
                 .with_context(|| format!("cannot copy {name}"))?;
-            entries.insert(name, Content::File(file));
+            entries.insert(name, Content::File(kept));
         }
-        Ok(Self { trial, entries })
+        Ok(Self { _snapshot: snapshot, trial, entries })
     }
 
     pub fn trial_folder(&self) -> PathBuf {
@@ -102,6 +105,11 @@ impl Package {
     pub fn write(self, output: &Output) -> Result<u64> {
         output.write(&self.entries)
     }
+}
+
+fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::copy(from, to).map(drop)
 }
 
 /// A function's `function.json` in a package. Flex Consumption does not poll for blobs.

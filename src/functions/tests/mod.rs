@@ -1,6 +1,7 @@
 mod bindings;
 mod envelopes;
 mod host_json;
+mod package;
 mod sync;
 mod table;
 
