@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow, ensure};
 use tokio::sync::{RwLock, RwLockWriteGuard};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::banner;
 use super::listen::{listen, serve};
@@ -33,6 +34,9 @@ struct Dev {
     user: Option<User>,
     address: SocketAddr,
     driver: Arc<LocalDriver>,
+    /// The versions that were replaced and still have runs in flight.
+    draining: TaskTracker,
+    closing: CancellationToken,
 }
 
 /// One version of the app at work.
@@ -52,13 +56,23 @@ pub(super) async fn run(
     project.print_problems();
     let listener = listen(port)
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-    let dev = Dev { source, key, user, address: listener.local_addr()?, driver: Arc::default() };
+    let (address, driver) = (listener.local_addr()?, Arc::default());
+    let (draining, closing) = (TaskTracker::new(), CancellationToken::new());
+    let dev = Dev {
+        source,
+        key,
+        user,
+        address,
+        driver,
+        draining: draining.clone(),
+        closing: closing.clone(),
+    };
     let first = dev.serve(&project, true)?;
     println!("{}", banner::whole(&first.host, dev.address));
 
     let serving = Arc::new(RwLock::new(first));
     let reloading = serving.clone();
-    tokio::spawn(async move {
+    let reloads = tokio::spawn(async move {
         // Beside the server, since installing and importing may take long.
         let mut project = project;
         let known = project.problems.len();
@@ -86,10 +100,13 @@ pub(super) async fn run(
         }
     })
     .await?;
-    if let Ok(serving) = serving.try_read() {
-        serving.stop_triggers.cancel();
-        serving.host.triggers.handler.runtime.stop().await;
-    }
+    // A reload may hold the lock, and must start no new version now.
+    reloads.abort();
+    let serving = serving.read().await;
+    serving.stop_triggers.cancel();
+    closing.cancel();
+    draining.close();
+    tokio::join!(serving.host.triggers.handler.runtime.stop(), draining.wait());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -169,7 +186,13 @@ impl Dev {
                 let Serving { host, stop_triggers } = std::mem::replace(serving, next);
                 stop_triggers.cancel();
                 // Its runs in flight still need its tools and workflows.
-                tokio::spawn(async move { host.triggers.handler.runtime.drain().await });
+                let closing = self.closing.clone();
+                self.draining.spawn(async move {
+                    let runtime = &host.triggers.handler.runtime;
+                    if closing.run_until_cancelled(runtime.drain()).await.is_none() {
+                        runtime.stop().await;
+                    }
+                });
             }
             Err(why) => eprintln!(
                 "{}: {why}; the last good version is still being served\n",

@@ -94,6 +94,13 @@ impl Workflows {
             tracing::warn!("unfinished workflows cannot be looked for: {error}");
             sleep(pause).await;
             pause = LONGEST_SLEEP.min(pause * 2);
+            if self.is_replaced() {
+                break;
+            }
         }
+    }
+
+    fn is_replaced(&self) -> bool {
+        matches!(&self.driver, Driver::Local(it) if !std::ptr::eq(it.latest.lock().as_ptr(), self))
     }
 }

@@ -1,7 +1,10 @@
 """`dev` serves the app anew whenever one of its files is saved."""
 
+import pytest
+
 from support.client import ok
 from support.process import eventually
+from support.stores import Files
 
 TOOL = """
 from azure_functions_agents import tool
@@ -112,6 +115,23 @@ def test_a_run_in_flight_finishes_and_its_session_goes_on(app, model, server, me
     model.gate("answer").release()
 
     assert (turn.result(), later.result()) == ("done", "echo[2]: next")
+
+
+@pytest.mark.parametrize("moment", ["during", "after"])
+def test_a_stop_around_a_reload_ends_the_runs_in_flight(app, model, server, meanwhile, moment):
+    meanwhile(server.chat, "@hold answer")
+    model.gate("answer").wait_until_reached()
+    if moment == "during":
+        mark = app.scratch / "importing"
+        app.write("tools/slow.py", f"import time\nopen({str(mark)!r}, 'w')\ntime.sleep(5)")
+        eventually(mark.exists, "the import")
+    else:
+        save(server, lambda: app.agent(instructions="Be kind."))
+
+    assert server.process.terminate() == 0
+
+    [log] = Files(app).logs().values()
+    assert b'"interrupted"' in log
 
 
 def test_a_workflows_running_task_is_not_begun_again(app, model):
