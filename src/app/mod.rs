@@ -32,7 +32,6 @@ pub use provider::Provider;
 pub use text::read_text;
 pub use trigger::*;
 
-pub use crate::net::is_loopback;
 use crate::settings::Settings;
 
 /// What runs. It holds the sound agents only, and no name that is still to be resolved.

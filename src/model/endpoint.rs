@@ -4,6 +4,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::app::Provider;
+use crate::net::web_url;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,8 +87,7 @@ fn base_url(provider: Provider, settings: &Settings) -> Result<Url, String> {
     let parse = |name: &str, default: Option<&str>| {
         let text =
             settings.get(name).or(default).ok_or(format!("the model provider needs {name}"))?;
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.ok_or(format!("{name} must be a URL that starts with https://"))
+        web_url(text).ok_or(format!("{name} must be a URL that starts with https://"))
     };
     let resource = match provider {
         Provider::OpenAi => return parse("OPENAI_BASE_URL", Some("https://api.openai.com/v1")),

@@ -79,7 +79,7 @@ impl Sessions {
             let agent = run.approving_agent(&name.agent);
             for approval in run.calls().filter_map(|call| call.approval.as_ref()) {
                 markers.push(self.paths.approval(agent, &approval.id));
-                markers.push(format!("{}/{}", self.paths.undecided(agent), approval.id));
+                markers.push(self.paths.undecided_approval(agent, &approval.id));
             }
             let key = run.request.key.as_ref().filter(|_| matches!(name.owner, Owner::User(_)));
             markers.extend(key.map(|key| self.paths.retry_key(&name.agent, &name.owner, &key.id)));

@@ -5,10 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// 32 random hex digits.
-pub fn random_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
-}
+pub use crate::store::random_id;
 
 /// 32 hex digits that stand for `parts`. Each part's length counts, so no two lists run together.
 pub fn digest<T: AsRef<[u8]>>(parts: &[T]) -> String {

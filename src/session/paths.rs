@@ -22,7 +22,7 @@ impl Paths {
     /// The folder of an owner's logs, or of every owner's.
     pub fn logs(&self, agent: &str, owner: Option<&Owner>) -> String {
         let folder = format!("sessions/{}/{agent}", self.app);
-        owner.map_or(folder.clone(), |owner| format!("{folder}/{owner}"))
+        owner.map(|owner| format!("{folder}/{owner}")).unwrap_or(folder)
     }
 
     /// The session whose log has the name `entry` in [`logs`](Self::logs).

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
@@ -29,13 +30,14 @@ impl FileStore {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        let mut path = self.root.clone();
+        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + name.len() + 1);
+        path.push(&self.root);
         name.split('/').for_each(|segment| path.push(&*portable(segment)));
         path
     }
 
-    /// Opens the log with other writers locked out, if it is still at `expected`.
-    async fn lock(&self, name: &str, expected: &Version) -> Result<File, StoreError> {
+    /// Opens the log with other writers locked out, if it is still at `expected`. Gives its length too.
+    async fn lock(&self, name: &str, expected: &Version) -> Result<(File, u64), StoreError> {
         let opened = File::options().read(true).write(true).open(self.path(name));
         let mut file = found(opened)?.ok_or(StoreError::Changed)?;
         lock(&file).await?;
@@ -46,7 +48,7 @@ impl FileStore {
             return Err(StoreError::Changed);
         }
         let is_current = version(&mut file, facts.len())? == *expected;
-        is_current.then_some(file).ok_or(StoreError::Changed)
+        is_current.then_some((file, facts.len())).ok_or(StoreError::Changed)
     }
 
     /// Held to replace or delete a file, whose own lock would go with it.
@@ -126,10 +128,13 @@ impl Store for FileStore {
         bytes: Bytes,
     ) -> Result<Version, StoreError> {
         // Checking the version leaves the file's position at its end.
-        let mut file = self.lock(name, expected).await?;
+        let (mut file, before) = self.lock(name, expected).await?;
         file.write_all(&bytes)?;
-        let length = file.stream_position()?;
-        Ok(version(&mut file, length)?)
+        let length = before + bytes.len() as u64;
+        Ok(match bytes.last_chunk::<{ VERSION_BYTES as usize }>() {
+            Some(end) => version_of(length, end),
+            None => version(&mut file, length)?,
+        })
     }
 
     async fn replace(
@@ -210,7 +215,7 @@ fn version(file: &mut File, length: u64) -> io::Result<Version> {
 }
 
 fn version_of(length: u64, end: &[u8]) -> Version {
-    Version(format!("{length}:{}", hex::encode(end)))
+    Version(format!("{length}:{}", BASE64_STANDARD.encode(end)))
 }
 
 pub(super) fn found<T>(result: io::Result<T>) -> Result<Option<T>, StoreError> {

@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use crate::app::is_loopback;
+use crate::net::is_loopback;
 use crate::net::{Net, read_up_to, root_cause};
 use crate::run::{Code, RunError};
 
