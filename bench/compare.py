@@ -1,5 +1,6 @@
 """One round of the comparison, for one contender on one store."""
 
+import time
 import uuid
 from collections.abc import Iterator
 
@@ -57,7 +58,7 @@ def measure(stage: Stage, contender: str, scale: int, settings: Settings) -> Fig
         yield START, server.start_ms
         yield PLAIN, warm_cpu_ms(server, "plain", 50 * scale)
         yield BURST, warm_cpu_ms(server, "burst", 10 * scale)
-        yield PACED, server.take("paced", 5).cpu_ms_each
+        yield PACED, server.take("paced", 5 + scale // 2).cpu_ms_each
         if contender != FLOOR:
             yield LONG, cpu_ms_in_session(server, 100, sessions=1 + scale // 4)
         for callers, (rate, p99) in LOAD.items():
@@ -82,8 +83,12 @@ def cpu_ms_in_session(server: Server, length: int, sessions: int) -> float:
 
 
 def storage_calls(server: Server, azurite: Process) -> float:
+    def calls() -> int:
+        time.sleep(0.5)  # Azurite prints a call after it has answered it.
+        return azurite.output().count("\n")
+
     session = uuid.uuid4().hex
     server.take("plain", 2, session=session)
-    before = azurite.output().count("\n")
+    before = calls()
     server.take("plain", 20, session=session, after=2)
-    return round((azurite.output().count("\n") - before) / 20, 1)
+    return (calls() - before) / 20

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::caller::Caller;
 use super::incoming::Incoming;
-use super::reply::{approvals, chat_reply, time};
+use super::reply::{approvals, chat_reply};
 use super::sessions::paging;
+use crate::json::time;
 use crate::run::{Code, RunError, no_such_approval};
 use crate::session::{Approval, Decision, Owner, Run, SessionName, User};
 use crate::telemetry::Scope;

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::feed;
 use super::incoming::{Incoming, session_header};
-use super::reply::{chat_reply, time};
+use super::reply::chat_reply;
+use crate::json::time;
 use crate::run::{Code, RunError, Turn, no_such_session};
 use crate::session::Session;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
+use crate::json::time;
 use crate::session::{Call, Decision, Ending, Run, RunState, Session, SessionId, Step, Usage};
 
 pub fn chat_reply(session: &SessionId, run: &Run) -> Value {
@@ -115,8 +115,4 @@ pub(super) fn tool_start(call: &Call) -> Value {
 /// Those that wait for a decision, each with the event that asked for it.
 pub(super) fn approvals(run: &Run) -> impl Iterator<Item = (u64, Value)> {
     run.undecided_approvals().map(|(call, approval)| (approval.event, approval.to_json(call)))
-}
-
-pub fn time(time: DateTime<Utc>) -> String {
-    time.to_rfc3339_opts(SecondsFormat::Millis, false)
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 
 use crate::functions::handler::Handler;
-use crate::http::reply::time;
+use crate::json::time;
 use crate::run::{Code, RunError, Runtime, no_such_run};
 use crate::session::{
     Call, CallRef, Ending, Listed, LogError, Run, RunState, SessionName, Step, ThreadName,
