@@ -36,7 +36,7 @@ impl FileStore {
         path
     }
 
-    /// Opens the log with other writers locked out, if it is still at `expected`. Gives its length too.
+    /// The log and its length, with other writers locked out, if it is still at `expected`.
     async fn lock(&self, name: &str, expected: &Version) -> Result<(File, u64), StoreError> {
         let opened = File::options().read(true).write(true).open(self.path(name));
         let mut file = found(opened)?.ok_or(StoreError::Changed)?;

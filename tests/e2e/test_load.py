@@ -14,6 +14,7 @@ from support.process import eventually
 
 
 def test_past_the_limit_of_runs_a_caller_is_told_to_come_back(app, model):
+    app.agent()
     server = app.dev(AGENTHOST_MAX_RUNS="1")
     with server.open_stream("@pause rest @chunks 2", session="first") as held:
         assert sse.types([next(held), next(held)]) == ["session", "delta"]
@@ -29,6 +30,7 @@ def test_past_the_limit_of_runs_a_caller_is_told_to_come_back(app, model):
 
 
 def test_open_streams_are_not_held_to_the_shells_limit_of_open_files(app, model):
+    app.agent()
     usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, most))
     try:

@@ -77,13 +77,13 @@ def test_a_bad_token_is_401_with_its_cause_and_starts_nothing(app, issuer, guard
         .public_key()
         .public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
     )
-    head, _, signature = issuer.token().split(".")
+    head, payload, signature = issuer.token().split(".")
     cases = [
         (issuer.token("forger", {"kid": "first"}), "signature"),
         (issuer.token("forger"), "key of the issuer"),
         (issuer.token("forger", {"kid": None, "jwk": public_jwk("forger")}), "key of the issuer"),
         (f"{head}.{issuer.token(sub='user-2').split('.')[1]}.{signature}", "signature"),
-        (issuer.token().removesuffix(signature), "signature"),
+        (f"{head}.{payload}.", "signature"),
         (issuer.token("ec", {"kid": "first"}), "signature"),
         (by_hand({"alg": "none", "kid": "first"}, claims, lambda _: b""), "asymmetric"),
         (

@@ -84,7 +84,9 @@ fn agent(triggers: &Triggers, agent: &Agent) -> Value {
                 "path": found.map(|(function, _)| format!("{}{}", super::ADMIN_PATH, function.name)),
                 "args": trigger.args,
                 "state": found.map(|(_, listening)| listening.describe()),
-                "is_listening": found.is_some_and(|(_, listening)| !matches!(listening, Listening::Idle(_) | Listening::ByHand)),
+                "is_listening": found.is_some_and(|(_, listening)| {
+                    !matches!(listening, Listening::Idle(_) | Listening::ByHand)
+                }),
             })
         }
     });

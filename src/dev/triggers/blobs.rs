@@ -117,7 +117,8 @@ impl Triggers {
             return Ok(());
         }
         let Some(blob) = container.download(name).await? else { return Ok(()) };
-        let properties = json!({"LastModified": blob.modified, "ContentLength": blob.content.len(), "ContentType": blob.content_type});
+        let properties = json!({"LastModified": blob.modified,
+            "ContentLength": blob.content.len(), "ContentType": blob.content_type});
         let metadata =
             json!({"Uri": blob.url.as_str(), "Properties": properties, "Metadata": blob.metadata});
         let mut attempts = 1;

@@ -73,8 +73,10 @@ impl Triggers {
                 );
             }
             let metadata = json!({
-                "Id": json!(id).to_string(), "DequeueCount": dequeue_count.to_string(), "PopReceipt": json!(receipt).to_string(),
-                "InsertionTime": inserted_at, "ExpirationTime": expires_at, "NextVisibleTime": Utc::now() + HIDDEN_FOR,
+                "Id": json!(id).to_string(), "DequeueCount": dequeue_count.to_string(),
+                "PopReceipt": json!(receipt).to_string(),
+                "InsertionTime": inserted_at, "ExpirationTime": expires_at,
+                "NextVisibleTime": Utc::now() + HIDDEN_FOR,
             });
             let fired = self.fire(
                 &function,

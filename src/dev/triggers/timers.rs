@@ -21,7 +21,8 @@ impl Triggers {
         is_first_start: bool,
     ) {
         let tick = |status: Value, is_past_due: bool| {
-            let timer = json!({"Schedule": {"AdjustForDST": true}, "ScheduleStatus": status, "IsPastDue": is_past_due});
+            let timer = json!({"Schedule": {"AdjustForDST": true}, "ScheduleStatus": status,
+                "IsPastDue": is_past_due});
             self.fire(&function, timer, json!({}))
         };
         let at_start = binding_value(&function, "runOnStartup");
