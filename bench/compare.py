@@ -58,7 +58,7 @@ def measure(stage: Stage, contender: str, scale: int, settings: Settings) -> Fig
         yield START, server.start_ms
         yield PLAIN, warm_cpu_ms(server, "plain", 50 * scale)
         yield BURST, warm_cpu_ms(server, "burst", 10 * scale)
-        yield PACED, server.take("paced", 5 + scale // 2).cpu_ms_each
+        yield PACED, warm_cpu_ms(server, "paced", 5 + scale // 2)
         if contender != FLOOR:
             yield LONG, cpu_ms_in_session(server, 100, sessions=1 + scale // 4)
         for callers, (rate, p99) in LOAD.items():

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 
 from compare import cpu_ms_in_session, warm_cpu_ms
 from stage import OURS, Stage, post
@@ -15,10 +16,13 @@ def measure(stage: Stage) -> Figures:
     for size, times in ((USUAL, 1), (TENFOLD, 10)):
         for name, value in at_size(stage, times):
             yield name, size, value
+
+
+def memory(stage: Stage) -> Figures:
     with stage.serve(OURS) as server:
-        for size, turns in ((USUAL, 10_000), (TENFOLD, 90_000)):
-            server.take("plain", turns, callers=32)
-            yield "Memory after 10,000 and 100,000 turns, MB", size, server.process.memory_mb()
+        for before, after in pairwise([0, 5_000, 10_000, 25_000, 50_000, 75_000, 100_000]):
+            server.take("plain", after - before, callers=32)
+            yield f"After {after:,} turns, MB", OURS, server.process.memory_mb()
 
 
 def at_size(stage: Stage, times: int) -> Iterator[tuple[str, float]]:

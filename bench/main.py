@@ -14,7 +14,7 @@ import report
 from processes import OTHER_CORES
 from stage import FLOOR, LEAN_PEER, OURS, PEER, Stage
 
-PARTS = ["files", "azurite", "growth"]
+PARTS = ["files", "azurite", "growth", "memory"]
 
 
 def main() -> None:
@@ -36,6 +36,7 @@ def main() -> None:
         "files": [*peers, OURS, FLOOR],
         "azurite": [*peers, OURS],
         "growth": [growth.USUAL, growth.TENFOLD],
+        "memory": [OURS],
     }
     tables: dict[str, report.Table] = {}
     with ExitStack() as cleanup:
@@ -46,7 +47,7 @@ def main() -> None:
                 print(f"{part}: round {number} of {options.rounds}", file=sys.stderr)
                 for name, column, value in one_round(stage, part, columns[part]):
                     table[name][column].append(value)
-            rows = list(table) if part == "growth" else compare.MEASURES
+            rows = compare.MEASURES if part in ("files", "azurite") else list(table)
             print(f"\n## {part}\n\n{report.markdown(table, rows, columns[part])}", flush=True)
             (options.out / "figures.json").write_text(json.dumps(tables))
     if "files" in tables:
@@ -55,8 +56,8 @@ def main() -> None:
 
 
 def one_round(stage: Stage, part: str, contenders: list[str]) -> growth.Figures:
-    if part == "growth":
-        yield from growth.measure(stage)
+    if alone := {"growth": growth.measure, "memory": growth.memory}.get(part):
+        yield from alone(stage)
         return
     on_store = compare.on_files if part == "files" else compare.on_azurite
     # In turn, so that a slow spell of the machine falls on all of them.

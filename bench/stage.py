@@ -115,7 +115,9 @@ class Stage:
             FLOOR: [self.built / "examples/relay"],
         }
         command = commands.get(contender, [self._python, HERE / "serve_peer.py"])
-        with Process(command, self._app(agents), env, [OWN_CORE]) as process:
+        app = self._app(agents)
+        time.sleep(1)  # The model and Azurite may still be closing the last one's connections.
+        with Process(command, app, env, [OWN_CORE]) as process:
             yield Server(self, process, port)
 
     def _settings(self) -> dict[str, str]:

@@ -18,11 +18,12 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
 /// On IPv4 loopback only: in Azure this port has no authentication of its own.
 pub(super) fn listen(port: u16) -> std::io::Result<TcpListener> {
-    // An open stream takes two sockets, and a process is often started with room for 1,024.
-    _ = rlimit::increase_nofile_limit(u64::MAX);
     let socket = TcpSocket::new_v4()?;
     // On Windows this would let two servers share the port.
     socket.set_reuseaddr(cfg!(unix))?;
+    // A reader who takes nothing for this long is dropped, and what waited for it is freed.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(Duration::from_secs(30)));
     socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     socket.listen(4096)
 }

@@ -13,7 +13,7 @@ use crate::functions::table::Table;
 use crate::http::Callers;
 use crate::model::{self, Fallback};
 use crate::net::Net;
-use crate::run::Runtime;
+use crate::run::{Runtime, capacity_problem};
 use crate::session::{Sessions, app_name};
 use crate::settings::Settings;
 use crate::store::Location;
@@ -68,7 +68,8 @@ impl Source {
     pub fn open(&self) -> Project {
         let app = Arc::new(App::load(&self.root, self.settings.clone(), self.local));
         let (functions, binding_problems) = functions(&app);
-        let problems = app.problems.iter().cloned().chain(binding_problems).collect();
+        let problems = app.problems.iter().cloned().chain(binding_problems);
+        let problems = problems.chain(capacity_problem(&app.settings)).collect();
         let identities = Arc::new(Identities::new(&app.settings, Net::default()));
         let tools =
             Arc::new(Toolbox::new(app.clone(), identities.clone(), self.rust_tools.clone()));

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::agent_loop::{Stop, Worker};
+use super::capacity::max_runs;
 use super::claim::Claim;
 use super::ending::ending_events;
 use super::entry::Entry;
@@ -22,9 +23,6 @@ use crate::session::{Ending, Run, RunState, Session, Sessions, ThreadName, Usage
 use crate::store::Queue;
 use crate::telemetry::{Scope, Span};
 use crate::tools::{SharedValues, Toolbox};
-
-/// Runs at once in one process, waiting ones included. `AGENTHOST_MAX_RUNS` sets another limit.
-const MAX_RUNS: usize = 10_000;
 
 pub struct Runtime {
     pub app: Arc<App>,
@@ -64,7 +62,7 @@ impl Runtime {
         tools: Arc<Toolbox>,
         queue: Result<Arc<dyn Queue>, String>,
     ) -> Arc<Self> {
-        let max_runs = app.settings.get("AGENTHOST_MAX_RUNS").and_then(|text| text.parse().ok());
+        let max_runs = max_runs(&app.settings);
         Arc::new(Self {
             app,
             shared: SharedValues::new(sessions.store.clone(), sessions.paths.clone()),
@@ -77,7 +75,7 @@ impl Runtime {
             instance: random_id()[..12].to_owned(),
             claims_made: AtomicU64::new(0),
             live_holders: Mutex::default(),
-            max_runs: max_runs.unwrap_or(MAX_RUNS),
+            max_runs,
             stopping: CancellationToken::new(),
         })
     }

@@ -41,6 +41,10 @@ class Process:
             )
 
     @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
     def stdout(self) -> str:
         return self._out.read_text(errors="replace")
 
