@@ -33,6 +33,8 @@ def test_past_the_limit_of_runs_a_caller_is_told_to_come_back(app, model):
     assert refusal(refused) == (503, "overloaded")
     assert refused_stream.status_code == 503
     assert refused.headers["retry-after"] == refused_stream.headers["retry-after"] == "1"
+    # A stream ends a moment before its run gives its place back.
+    eventually(lambda: server.chat("room?").is_success, "a free place")
     assert server.ask("again", session="second") == "echo[1]: again"
 
 
