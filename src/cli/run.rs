@@ -218,7 +218,7 @@ impl Client {
                     format!("approvals/{}", approval["approval_id"].as_str().unwrap_or_default());
                 let response =
                     self.call(Endpoint::Ops, "POST", &path, &[], decision.to_string()).await?;
-                ensure!(response.status().is_success(), "{}", text_of(response).await?);
+                accepted(response).await?;
             }
             let path = format!("{}/events", self.session);
             let response = self
@@ -271,8 +271,7 @@ impl Client {
             return Ok(Vec::new());
         }
         let response = self.call(Endpoint::WorkflowList, "GET", "", &[], String::new()).await?;
-        let (status, text) = (response.status(), text_of(response).await?);
-        ensure!(status.is_success(), "{text}");
+        let text = accepted(response).await?;
         Ok(serde_json::from_value(serde_json::from_str::<Value>(&text)?["workflows"].take())?)
     }
 
@@ -314,12 +313,11 @@ impl Client {
             None => format!("workflows/{id}/events/{}", wait["event"].as_str().unwrap_or_default()),
         };
         let response = self.call(Endpoint::Ops, "POST", &path, &[], decision.to_string()).await?;
-        let (status, text) = (response.status(), text_of(response).await?);
         // A deadline or another person was quicker, and the workflow goes on from that.
-        if status == 409 {
-            eprintln!("the decision came too late: {text}");
+        if response.status() == 409 {
+            eprintln!("the decision came too late: {}", text_of(response).await?);
         } else {
-            ensure!(status.is_success(), "{text}");
+            accepted(response).await?;
         }
         Ok(())
     }
@@ -358,6 +356,13 @@ impl Client {
         )
         .await)
     }
+}
+
+/// The text of a success. That of any other reply is the error.
+async fn accepted(response: Response) -> Result<String> {
+    let (status, text) = (response.status(), text_of(response).await?);
+    ensure!(status.is_success(), "{text}");
+    Ok(text)
 }
 
 async fn text_of(response: Response) -> Result<String> {

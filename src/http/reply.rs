@@ -93,7 +93,7 @@ fn decision(call: &Call) -> Option<Value> {
 }
 
 pub(super) fn summary(id: &SessionId, session: &Session) -> Value {
-    let last = session.active_run().or(session.runs.last());
+    let last = session.present_run();
     json!({
         "session_id": id,
         "created_at": time(session.created_at),

@@ -40,9 +40,7 @@ pub(super) async fn resume(
     incoming.runtime.refresh(log).await?;
     let want = {
         let session = log.cached().await;
-        let run = id
-            .map_or(session.active_run().or(session.runs.last()), |id| session.run(id))
-            .ok_or_else(no_such_run)?;
+        let run = id.map_or(session.present_run(), |id| session.run(id)).ok_or_else(no_such_run)?;
         if run.is_at_rest() && !run.has_failed() {
             return Err(Code::NotRunning.because(format!(
                 "only a failed run can be resumed, and this one is {}",

@@ -11,7 +11,7 @@ use super::error::{Code, RunError};
 use super::{Choice, Finished, Runtime, Turn, Want};
 use crate::app::Agent;
 use crate::session::{
-    Approval, CallRef, Decision, Event, Log, LogError, Paths, Run, Session, SessionName, random_id,
+    Approval, CallRef, Decision, Event, LogError, Paths, Run, Session, SessionName, random_id,
 };
 use crate::store::{Store, StoreError};
 
@@ -28,9 +28,7 @@ struct Unrecorded {
     agent: String,
     store: Arc<dyn Store>,
     paths: Paths,
-    log: Arc<Log>,
-    run: String,
-    holder: String,
+    claim: Arc<Claim>,
 }
 
 impl Drop for Unrecorded {
@@ -40,13 +38,13 @@ impl Drop for Unrecorded {
             return;
         };
         let (ids, agent) = (std::mem::take(&mut self.ids), self.agent.clone());
-        let (store, paths, log) = (self.store.clone(), self.paths.clone(), self.log.clone());
-        let (run, holder) = (self.run.clone(), self.holder.clone());
+        let (store, paths, claim) = (self.store.clone(), self.paths.clone(), self.claim.clone());
         tasks.spawn(async move {
+            let Claim { log, run, holder, .. } = &*claim;
             // While the claim holds, an append whose reply was lost may yet arrive.
             let has_use =
-                |run: &Run| run.is_held_by(&holder) || run.call_with_approval(&ids[0]).is_some();
-            if log.current().await.is_ok_and(|session| !session.run(&run).is_some_and(has_use)) {
+                |run: &Run| run.is_held_by(holder) || run.call_with_approval(&ids[0]).is_some();
+            if log.current().await.is_ok_and(|session| !session.run(run).is_some_and(has_use)) {
                 _ = unmark(&*store, &paths, &agent, &ids).await;
             }
         });
@@ -77,7 +75,7 @@ impl Runtime {
     /// Asks for the approvals and frees the session; false if a decision has come meanwhile.
     pub(super) async fn park(
         &self,
-        claim: &Claim,
+        claim: &Arc<Claim>,
         unasked: Vec<(CallRef, Vec<String>)>,
     ) -> Result<bool, RunError> {
         let (store, paths, name) = (&self.sessions.store, &self.sessions.paths, &claim.log.name);
@@ -88,9 +86,7 @@ impl Runtime {
             agent: agent.clone(),
             store: store.clone(),
             paths: paths.clone(),
-            log: claim.log.clone(),
-            run: claim.run.clone(),
-            holder: claim.holder.clone(),
+            claim: claim.clone(),
         };
         let mut events = Vec::new();
         for (call, roles) in unasked {

@@ -195,9 +195,7 @@ impl Worker<'_> {
     }
 
     async fn delegated_answer(&self, stop: &Stop) -> Result<ToolResult, RunError> {
-        let answer =
-            |_: &Session, run: &Run| run.steps(&self.thread).last().map(|step| step.text.clone());
-        let text = self.claim.read(answer).await?.unwrap_or_default();
+        let text = self.claim.read(|_, run| run.last_text(&self.thread).to_owned()).await?;
         if text.is_empty() && !matches!(stop, Stop::Finished(Ending::Completed)) {
             return Ok(failed("the specialist reached a limit before it could answer."));
         }

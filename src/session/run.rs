@@ -172,6 +172,11 @@ impl Run {
         self.thread(thread).map_or(&[], |thread| &thread.steps)
     }
 
+    /// The text of the thread's last step; empty if it has taken none.
+    pub fn last_text(&self, thread: &ThreadName) -> &str {
+        self.steps(thread).last().map_or("", |step| &step.text)
+    }
+
     /// The calls of every thread.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.threads().flat_map(|thread| &thread.steps).flat_map(|step| &step.calls)
@@ -234,8 +239,7 @@ impl Run {
 
     /// Each speaker of a group chat with what it said.
     pub fn said(&self) -> impl Iterator<Item = (&str, &str)> {
-        let text =
-            |round| self.steps(&ThreadName::speech(round)).last().map_or("", |step| &step.text);
+        let text = |round| self.last_text(&ThreadName::speech(round));
         self.speeches
             .iter()
             .enumerate()
@@ -249,7 +253,7 @@ impl Run {
 
     /// The agent's last message.
     pub fn response(&self) -> &str {
-        self.main.steps.last().map_or("", |step| &step.text)
+        self.last_text(ThreadName::MAIN)
     }
 
     pub fn status(&self) -> &'static str {

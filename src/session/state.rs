@@ -90,6 +90,11 @@ impl Session {
         self.runs.iter().find(|run| !run.has_ended())
     }
 
+    /// The active run, or else the last.
+    pub fn present_run(&self) -> Option<&Run> {
+        self.active_run().or(self.runs.last())
+    }
+
     pub fn usage(&self) -> Usage {
         self.runs.iter().map(Run::usage).sum()
     }

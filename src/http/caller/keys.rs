@@ -13,8 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use crate::net::is_loopback;
-use crate::net::{Net, read_up_to, root_cause};
+use crate::net::{Net, is_loopback, read_up_to, root_cause};
 use crate::run::{Code, RunError};
 
 /// How long a key that the issuer has withdrawn may still be believed.
